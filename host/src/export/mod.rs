@@ -1,0 +1,1 @@
+//! Exporters: OTLP, the Prometheus endpoint and the terminal.

@@ -1,0 +1,55 @@
+//! How a reader that sets its own pace, such as a scrape, gets a recent snapshot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::Snapshot;
+
+/// How long a reader waits for the tick that it asked for.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// How many readers can wait at once.
+const WAITING: usize = 64;
+
+/// The reader's end of the line to the sampling loop.
+#[derive(Clone)]
+pub struct Feed(mpsc::Sender<FeedRequest>);
+
+/// A reader's wish, as the sampling loop receives it.
+pub enum FeedRequest {
+    /// The latest snapshot, after a full tick if that one is too old.
+    Snapshot(oneshot::Sender<Arc<Snapshot>>),
+    /// Just a sign of life.
+    Ping(oneshot::Sender<()>),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the sampling loop has not answered for {PATIENCE:?}")]
+pub struct Stalled;
+
+impl Feed {
+    pub fn new() -> (Self, mpsc::Receiver<FeedRequest>) {
+        let (sender, receiver) = mpsc::channel(WAITING);
+        (Self(sender), receiver)
+    }
+
+    /// A snapshot that is at most 5 s old.
+    pub async fn snapshot(&self) -> Result<Arc<Snapshot>, Stalled> {
+        self.ask(FeedRequest::Snapshot).await
+    }
+
+    /// Whether the sampling loop is running. It costs no driver call.
+    pub async fn ping(&self) -> Result<(), Stalled> {
+        self.ask(FeedRequest::Ping).await
+    }
+
+    async fn ask<T>(&self, request: fn(oneshot::Sender<T>) -> FeedRequest) -> Result<T, Stalled> {
+        let (reply, answer) = oneshot::channel();
+        let exchange = async {
+            self.0.send(request(reply)).await.ok()?;
+            answer.await.ok()
+        };
+        tokio::time::timeout(PATIENCE, exchange).await.ok().flatten().ok_or(Stalled)
+    }
+}

@@ -1,0 +1,1 @@
+//! AMD GPUs, through ROCm SMI where it loads and through sysfs otherwise.

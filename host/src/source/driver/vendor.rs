@@ -1,0 +1,70 @@
+//! What each vendor's back end provides. Its calls may block: they run in the child, on a thread for each device.
+
+use serde::{Deserialize, Serialize};
+
+use crate::table::{Absence, ColumnSet, Row, RowId};
+
+/// An opened vendor library, or a sysfs tree.
+pub trait Driver {
+    /// How the devices are read, for the log: "NVML 13.590.48", say.
+    fn description(&self) -> String;
+
+    /// The devices that the driver knows now, in the vendor's order. One that cannot be opened does not hide the rest.
+    fn devices(&mut self) -> anyhow::Result<Vec<Box<dyn Device>>>;
+}
+
+/// One physical GPU.
+pub trait Device: Send {
+    /// The device's `gpu` row, with only its id and the `Pace::Always` columns other than `state` filled.
+    fn identity(&self) -> &Row;
+
+    /// Reads the `due` columns. A reading that fails alone is an absent cell, not a fault.
+    fn read(&mut self, due: &ColumnSet) -> Result<Reading, Fault>;
+}
+
+/// What one device gave on one sample.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    /// The identity row, with the due columns filled. `process.count` is left to the caller.
+    pub gpu: Row,
+    /// Its `gpu-partition` rows, if that table or the processes are due. `process.count` is left to the caller.
+    pub partitions: Vec<Row>,
+    /// The processes that hold the device. `Absence::NotRead` unless a `process.count` or the `process` table is due.
+    pub processes: Result<Vec<GpuProcess>, Absence>,
+    /// The Xid errors since the reading before, whatever is due.
+    pub xids: Vec<Xid>,
+}
+
+/// An error that the NVIDIA driver reported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Xid {
+    pub code: u64,
+    pub partition: Option<RowId>,
+}
+
+/// A process as the driver sees it, listed once however many contexts it has on the device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GpuProcess {
+    pub pid: u32,
+    /// Whether `pid` was found in `--proc-root`, and so is numbered as that is, not as the host's PID namespace.
+    pub from_proc: bool,
+    pub partition: Option<RowId>,
+    /// As the `process` table's `kind` column has it.
+    pub kind: String,
+    /// Bytes of the device's memory.
+    pub memory: Result<f64, Absence>,
+    pub utilization: Result<f64, Absence>,
+    pub encoder: Result<f64, Absence>,
+    pub decoder: Result<f64, Absence>,
+}
+
+/// Why a whole device cannot be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Fault {
+    #[error("it is suspended, and reading it would wake it")]
+    Suspended,
+    #[error("it is off the bus: {0}")]
+    Lost(String),
+    #[error("{0}")]
+    Failed(String),
+}

@@ -1,0 +1,31 @@
+//! Sources: where readings come from.
+
+pub mod demo;
+pub mod driver;
+mod finding;
+
+use async_trait::async_trait;
+
+pub use finding::Finding;
+
+use crate::config::Settings;
+use crate::table::{ColumnSet, Row, Timestamp};
+
+/// Something that fills tables: the machine's GPUs, or a simulation of them.
+#[async_trait(?Send)]
+pub trait Source {
+    /// Reads the `due` columns and nothing else, and returns by a deadline of its own whatever the hardware does.
+    ///
+    /// The answer has every row of each table that `due` touches, in a stable order, and the events since the last
+    /// call. In those rows the `Pace::Always` columns are filled whether or not they are due.
+    async fn sample(&mut self, time: Timestamp, due: &ColumnSet) -> Vec<Row>;
+
+    /// What was found and what is wrong, as of the latest sample.
+    fn findings(&self) -> Vec<Finding>;
+}
+
+/// The source that `settings` ask for. Call it within the runtime that will sample it.
+pub fn open(settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
+    anyhow::ensure!(settings.demo, "only `--demo` has a source");
+    Ok(Box::new(demo::Demo))
+}

@@ -1,0 +1,211 @@
+//! The `gpu` table.
+
+use super::Definition as D;
+use super::Pace::{Always, Full, Sample, Slow};
+use super::Unit::{self, Bytes, BytesPerSecond, Celsius, Flag, Hertz, Joules, Ratio, Rpm, Seconds, Watts};
+use super::Vendors::{Amd, Nvidia};
+
+columns! { Gpu;
+    /// The number that the vendor's tool gives the GPU. Each vendor counts from 0.
+    INDEX = D::number("index", Unit::None, Always);
+    /// The GPU's unique id. An AMD card that has none is named by its PCI address.
+    UUID = D::text("uuid", Always);
+    /// The product name.
+    NAME = D::text("name", Always);
+    /// `nvidia` or `amd`.
+    VENDOR = D::text("vendor", Always);
+    /// The generation, such as `hopper` or `gfx942`.
+    ARCHITECTURE = D::text("architecture", Always);
+    /// The board's serial number.
+    SERIAL = D::text("serial", Always);
+    /// The PCI address, such as `0000:3b:00.0`.
+    PCI_ADDRESS = D::text("pci.address", Always);
+    /// The device file's name, such as `nvidia0` or `card1`.
+    DEVICE = D::text("device", Always);
+    /// The kernel driver's version.
+    DRIVER_VERSION = D::text("driver.version", Always);
+    /// The video BIOS's version.
+    FIRMWARE_VERSION = D::text("firmware.version", Always);
+    /// `ok`; `suspended` (asleep, and left so); `released` (an operator told the agent to let go); `hung` (a driver
+    /// call has not returned); `lost` (off the bus); `failed` (the driver crashed or refuses the device); or
+    /// `missing` (on the PCI bus or expected, but unknown to the driver).
+    STATE = D::text("state", Always);
+    /// Why the state is not `ok`.
+    STATE_REASON = D::text("state.reason", Always);
+
+    /// The share of time in which the GPU was running work.
+    UTILIZATION = D::number("utilization", Ratio, Sample);
+    /// The share of time in which the memory controller was busy. It is not the share of memory in use.
+    UTILIZATION_MEMORY = D::number("utilization.memory", Ratio, Full);
+    /// How busy the video encoders are.
+    UTILIZATION_ENCODER = D::number("utilization.encoder", Ratio, Full);
+    /// How busy the video decoders are.
+    UTILIZATION_DECODER = D::number("utilization.decoder", Ratio, Full);
+    /// How busy the JPEG decoders are.
+    UTILIZATION_JPEG = D::number("utilization.jpeg", Ratio, Full);
+
+    /// Installed memory.
+    MEMORY_TOTAL = D::number("memory.total", Bytes, Full);
+    /// Memory in use, without what the driver reserves.
+    MEMORY_USED = D::number("memory.used", Bytes, Full);
+    /// Memory that can still be allocated.
+    MEMORY_FREE = D::number("memory.free", Bytes, Full);
+    /// Memory that the driver and firmware keep for themselves.
+    MEMORY_RESERVED = D::number("memory.reserved", Bytes, Full).only(Nvidia);
+    /// Whether the GPU shares the node's memory, as a GB10 does. The `memory` readings are then the node's.
+    MEMORY_UNIFIED = D::number("memory.unified", Flag, Always).only(Nvidia);
+
+    /// The die's temperature. On AMD it is the edge sensor's or, on cards without one, the junction's.
+    TEMPERATURE = D::number("temperature", Celsius, Full);
+    /// The junction's temperature: the hottest place on the die.
+    TEMPERATURE_HOTSPOT = D::number("temperature.hotspot", Celsius, Full).only(Amd);
+    /// The memory's temperature.
+    TEMPERATURE_MEMORY = D::number("temperature.memory", Celsius, Full);
+    /// The `temperature` at which the hardware slows down.
+    TEMPERATURE_LIMIT_SLOWDOWN = D::number("temperature.limit.slowdown", Celsius, Full);
+    /// The `temperature` at which the hardware switches off.
+    TEMPERATURE_LIMIT_SHUTDOWN = D::number("temperature.limit.shutdown", Celsius, Full);
+    /// The `temperature.memory` at which the hardware slows down.
+    TEMPERATURE_MEMORY_LIMIT = D::number("temperature.memory.limit", Celsius, Full);
+    /// Fan speed as a share of the maximum; with several fans, the first.
+    FAN_SPEED = D::number("fan.speed", Ratio, Full);
+    /// Fan speed; with several fans, the first.
+    FAN_RPM = D::number("fan.rpm", Rpm, Full);
+
+    /// Power draw. On an APU it includes the CPU.
+    POWER = D::number("power", Watts, Full);
+    /// The power limit in force.
+    POWER_LIMIT = D::number("power.limit", Watts, Full);
+    /// The power limit that was set. Another limiter can hold `power.limit` below it.
+    POWER_LIMIT_CONFIGURED = D::number("power.limit.configured", Watts, Full);
+    /// The power limit that the card starts with.
+    POWER_LIMIT_DEFAULT = D::number("power.limit.default", Watts, Full);
+    /// The highest power limit that can be set.
+    POWER_LIMIT_MAX = D::number("power.limit.max", Watts, Full);
+    /// Energy used since the driver loaded: a running total, which a driver reload resets.
+    ENERGY = D::number("energy", Joules, Sample);
+
+    /// The graphics clock.
+    CLOCK_GRAPHICS = D::number("clock.graphics", Hertz, Full);
+    /// The multiprocessors' clock.
+    CLOCK_SM = D::number("clock.sm", Hertz, Full).only(Nvidia);
+    /// The memory clock.
+    CLOCK_MEMORY = D::number("clock.memory", Hertz, Full);
+    /// The highest graphics clock.
+    CLOCK_GRAPHICS_MAX = D::number("clock.graphics.max", Hertz, Full);
+    /// The highest memory clock.
+    CLOCK_MEMORY_MAX = D::number("clock.memory.max", Hertz, Full);
+
+    /// Clocks are down because there is no work.
+    THROTTLE_IDLE = D::number("throttle.idle", Flag, Slow).only(Nvidia);
+    /// Clocks are held by an application clocks setting.
+    THROTTLE_APPLICATION_CLOCKS = D::number("throttle.application_clocks", Flag, Slow).only(Nvidia);
+    /// Clocks are down to keep to a power or current limit.
+    THROTTLE_POWER_CAP = D::number("throttle.power_cap", Flag, Slow);
+    /// The hardware has cut the clocks by half or more, for heat or power.
+    THROTTLE_HW_SLOWDOWN = D::number("throttle.hw_slowdown", Flag, Slow).only(Nvidia);
+    /// Clocks are down to match the other GPUs of a sync boost group.
+    THROTTLE_SYNC_BOOST = D::number("throttle.sync_boost", Flag, Slow).only(Nvidia);
+    /// The driver or firmware has lowered the clocks for heat.
+    THROTTLE_SW_THERMAL = D::number("throttle.sw_thermal", Flag, Slow);
+    /// The hardware has cut the clocks for heat.
+    THROTTLE_HW_THERMAL = D::number("throttle.hw_thermal", Flag, Slow);
+    /// The power supply has asked for a slowdown.
+    THROTTLE_POWER_BRAKE = D::number("throttle.power_brake", Flag, Slow).only(Nvidia);
+    /// Clocks are held by a display clock setting.
+    THROTTLE_DISPLAY_CLOCK = D::number("throttle.display_clock", Flag, Slow).only(Nvidia);
+    /// Clocks are held by a limit of the board.
+    THROTTLE_BOARD_LIMIT = D::number("throttle.board_limit", Flag, Slow).only(Nvidia);
+    /// Clocks are held by the voltage limit for reliability.
+    THROTTLE_RELIABILITY = D::number("throttle.reliability", Flag, Slow).only(Nvidia);
+    /// Time spent slowed for power: a running total.
+    THROTTLE_TIME_POWER = D::number("throttle.time.power", Seconds, Full).only(Nvidia);
+    /// Time spent slowed for heat: a running total.
+    THROTTLE_TIME_THERMAL = D::number("throttle.time.thermal", Seconds, Full).only(Nvidia);
+
+    /// The PCIe generation in use. An idle card lowers it.
+    PCIE_GENERATION = D::number("pcie.generation", Unit::None, Full);
+    /// The highest PCIe generation that the link can use.
+    PCIE_GENERATION_MAX = D::number("pcie.generation.max", Unit::None, Full);
+    /// PCIe lanes in use.
+    PCIE_WIDTH = D::number("pcie.width", Unit::None, Full);
+    /// The most PCIe lanes that the link can use.
+    PCIE_WIDTH_MAX = D::number("pcie.width.max", Unit::None, Full);
+    /// What the GPU receives over PCIe, measured over a short window.
+    PCIE_RECEIVE = D::number("pcie.receive", BytesPerSecond, Full);
+    /// What the GPU sends over PCIe, measured over a short window.
+    PCIE_TRANSMIT = D::number("pcie.transmit", BytesPerSecond, Full);
+    /// PCIe packets that had to be sent again: a running total.
+    PCIE_REPLAYS = D::number("pcie.replays", Unit::None, Slow);
+
+    /// `nvlink` or `xgmi`.
+    INTERCONNECT_TYPE = D::text("interconnect.type", Full);
+    /// NVLink or XGMI links that are up.
+    INTERCONNECT_LINKS = D::number("interconnect.links", Unit::None, Full);
+    /// Data received over all NVLink or XGMI links: a running total.
+    INTERCONNECT_RECEIVED = D::number("interconnect.received", Bytes, Full);
+    /// Data sent over all NVLink or XGMI links: a running total.
+    INTERCONNECT_TRANSMITTED = D::number("interconnect.transmitted", Bytes, Full);
+
+    /// Whether memory errors are detected.
+    ECC_ENABLED = D::number("ecc.enabled", Flag, Slow);
+    /// Corrected errors since the driver loaded. On AMD it is the sum over all RAS blocks.
+    ECC_CORRECTED = D::number("ecc.corrected", Unit::None, Slow);
+    /// Uncorrected errors since the driver loaded. On AMD it is the sum over all RAS blocks.
+    ECC_UNCORRECTED = D::number("ecc.uncorrected", Unit::None, Slow);
+    /// Corrected errors over the card's life.
+    ECC_CORRECTED_LIFETIME = D::number("ecc.corrected.lifetime", Unit::None, Full).only(Nvidia);
+    /// Uncorrected errors over the card's life.
+    ECC_UNCORRECTED_LIFETIME = D::number("ecc.uncorrected.lifetime", Unit::None, Full).only(Nvidia);
+    /// Memory rows replaced after corrected errors.
+    ROWS_REMAPPED_CORRECTED = D::number("rows.remapped.corrected", Unit::None, Slow).only(Nvidia);
+    /// Memory rows replaced after uncorrected errors.
+    ROWS_REMAPPED_UNCORRECTED = D::number("rows.remapped.uncorrected", Unit::None, Slow).only(Nvidia);
+    /// A row waits for a GPU reset to be replaced.
+    ROWS_PENDING = D::number("rows.pending", Flag, Slow).only(Nvidia);
+    /// A row could not be replaced.
+    ROWS_FAILED = D::number("rows.failed", Flag, Slow).only(Nvidia);
+    /// Memory pages taken out of use. AMD calls them bad pages.
+    PAGES_RETIRED = D::number("pages.retired", Unit::None, Slow);
+    /// A page waits to be taken out of use.
+    PAGES_PENDING = D::number("pages.pending", Flag, Slow);
+    /// Bad pages that could not be taken out of use.
+    PAGES_FAILED = D::number("pages.failed", Unit::None, Slow).only(Amd);
+    /// What the driver says is needed: `none`, `reset`, `reboot`, `drain-p2p` or `drain-and-reset`.
+    RECOVERY_ACTION = D::text("recovery.action", Slow).only(Nvidia);
+    /// Whether a virtual GPU holds its licence.
+    VGPU_LICENSED = D::number("vgpu.licensed", Flag, Full).only(Nvidia);
+
+    /// The share of time in which the graphics or compute engine was active. Like every `profile` reading it is the
+    /// mean since the reading before, and needs Hopper or later.
+    PROFILE_GRAPHICS = D::number("profile.graphics", Ratio, Full).only(Nvidia);
+    /// The share of multiprocessors that had at least one warp.
+    PROFILE_SM = D::number("profile.sm", Ratio, Full).only(Nvidia);
+    /// Resident warps, as a share of the most that the multiprocessors can hold.
+    PROFILE_OCCUPANCY = D::number("profile.occupancy", Ratio, Full).only(Nvidia);
+    /// The share of time in which the tensor cores were active.
+    PROFILE_TENSOR = D::number("profile.tensor", Ratio, Full).only(Nvidia);
+    /// The share of time in which the FP16 pipes were active.
+    PROFILE_FP16 = D::number("profile.fp16", Ratio, Full).only(Nvidia);
+    /// The share of time in which the FP32 pipes were active.
+    PROFILE_FP32 = D::number("profile.fp32", Ratio, Full).only(Nvidia);
+    /// The share of time in which the FP64 pipes were active.
+    PROFILE_FP64 = D::number("profile.fp64", Ratio, Full).only(Nvidia);
+    /// The share of the memory bandwidth in use.
+    PROFILE_MEMORY = D::number("profile.memory", Ratio, Full).only(Nvidia);
+    /// What the GPU received over PCIe.
+    PROFILE_PCIE_RECEIVE = D::number("profile.pcie.receive", BytesPerSecond, Full).only(Nvidia);
+    /// What the GPU sent over PCIe.
+    PROFILE_PCIE_TRANSMIT = D::number("profile.pcie.transmit", BytesPerSecond, Full).only(Nvidia);
+    /// What the GPU received over all NVLink links.
+    PROFILE_NVLINK_RECEIVE = D::number("profile.nvlink.receive", BytesPerSecond, Full).only(Nvidia);
+    /// What the GPU sent over all NVLink links.
+    PROFILE_NVLINK_TRANSMIT = D::number("profile.nvlink.transmit", BytesPerSecond, Full).only(Nvidia);
+
+    /// `none`, `mig`, or AMD's compute mode, such as `SPX` or `CPX`.
+    PARTITION_MODE = D::text("partition.mode", Slow);
+    /// The memory mode, such as `NPS1`.
+    PARTITION_MEMORY_MODE = D::text("partition.memory.mode", Slow).only(Amd);
+    /// How many processes hold the GPU or a partition of it. Absent, not 0, when the list cannot be read.
+    PROCESS_COUNT = D::number("process.count", Unit::None, Slow);
+}

@@ -1,0 +1,22 @@
+//! The `resource` table.
+
+use super::Definition as D;
+use super::Pace::Always;
+use super::Unit::{Flag, Seconds};
+
+columns! { Resource;
+    /// The node's name.
+    HOST_NAME = D::text("host.name", Always);
+    /// The service name, if the operator set one.
+    SERVICE_NAME = D::text("service.name", Always);
+    /// The deployment environment, if the operator set one.
+    ENVIRONMENT = D::text("environment", Always);
+    /// Every attribute of the exported resource.
+    ATTRIBUTES = D::attributes("attributes", Always);
+    /// Whether the readings are simulated.
+    SIMULATED = D::number("simulated", Flag, Always);
+    /// The time between two samples.
+    SAMPLE_INTERVAL = D::number("sample.interval", Seconds, Always);
+    /// The time between two exports.
+    EXPORT_INTERVAL = D::number("export.interval", Seconds, Always);
+}

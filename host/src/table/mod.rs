@@ -1,0 +1,11 @@
+//! Tables: what sources fill and plugins read. Plain data, with no derived values.
+
+mod attributes;
+pub mod catalogue;
+mod row;
+mod time;
+
+pub use attributes::{Attributes, Value};
+pub use catalogue::{Column, ColumnSet, TableKind};
+pub use row::{Absence, Cell, Row, RowId};
+pub use time::Timestamp;

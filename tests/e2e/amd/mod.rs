@@ -1,0 +1,1 @@
+//! AMD cards, and the simulated node.

@@ -1,0 +1,1 @@
+//! Settings, OTLP and the Prometheus endpoint.

@@ -1,0 +1,1 @@
+//! Driver faults, processes and the node.

@@ -1,0 +1,4 @@
+//! What the tests share.
+
+pub mod agent;
+pub mod tools;
