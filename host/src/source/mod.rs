@@ -27,5 +27,5 @@ pub trait Source {
 /// The source that `settings` ask for. Call it within the runtime that will sample it.
 pub fn open(settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
     anyhow::ensure!(settings.demo, "only `--demo` has a source");
-    Ok(Box::new(demo::Demo))
+    Ok(Box::<demo::Demo>::default())
 }

@@ -1,8 +1,29 @@
 //! What each vendor's back end provides. Its calls may block: they run in the child, on a thread for each device.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Absence, ColumnSet, Row, RowId};
+
+/// Where the node's `/sys` and `/proc` are mounted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Roots {
+    pub sys: PathBuf,
+    pub proc: PathBuf,
+}
+
+/// Why a vendor's driver cannot be opened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unavailable {
+    /// What was looked for, and what came of it.
+    pub cause: String,
+    /// What to do about it, on a node that has this vendor's GPUs.
+    pub fix: String,
+    /// Whether the driver is there but broken, rather than not installed.
+    pub installed: bool,
+}
 
 /// An opened vendor library, or a sysfs tree.
 pub trait Driver {

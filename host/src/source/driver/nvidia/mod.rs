@@ -1,1 +1,7 @@
 //! NVIDIA GPUs, through NVML.
+
+use super::{Driver, Roots, Unavailable};
+
+pub fn open(_roots: &Roots) -> Result<Box<dyn Driver>, Unavailable> {
+    Err(Unavailable { cause: "not supported".into(), fix: String::new(), installed: false })
+}
