@@ -1,1 +1,3 @@
-//! Driver faults, processes and the node.
+//! The machine as a source: driver faults, events, processes and the node.
+
+pub mod readings;
