@@ -4,7 +4,7 @@ pub mod amd;
 pub mod nvidia;
 mod vendor;
 
-pub use vendor::{Device, Driver, Fault, GpuProcess, Reading, Roots, Unavailable, Xid};
+pub use vendor::{Device, Driver, Fault, GpuProcess, Opener, Reading, Roots, Unavailable, Xid};
 
 /// The child's whole life. `arguments` are those after `gpulse driver --`.
 pub fn child_main(_arguments: &[std::ffi::OsString]) -> anyhow::Result<std::process::ExitCode> {

@@ -30,12 +30,15 @@ pub trait Driver {
     /// How the devices are read, for the log: "NVML 13.590.48", say.
     fn description(&self) -> String;
 
-    /// The devices that the driver knows now, in the vendor's order. One that cannot be opened does not hide the rest.
-    fn devices(&mut self) -> anyhow::Result<Vec<Box<dyn Device>>>;
+    /// The devices that the driver knows now, in the vendor's order. It makes no call to any one of them.
+    fn devices(&mut self) -> anyhow::Result<Vec<Opener>>;
 }
 
+/// Opens one device. It runs on that device's thread, so that a hang or a crash in it does not hide the other devices.
+pub type Opener = Box<dyn FnOnce() -> Result<Box<dyn Device>, Fault> + Send>;
+
 /// One physical GPU.
-pub trait Device: Send {
+pub trait Device {
     /// The device's `gpu` row, with only its id and the `Pace::Always` columns other than `state` filled.
     fn identity(&self) -> &Row;
 
