@@ -1,9 +1,19 @@
 //! Settings: defaults, then a TOML file, then the environment, then flags.
 
 mod environment;
+mod file;
+mod flags;
+mod identity;
+mod keys;
+mod layers;
+mod listen;
+mod otlp;
 mod settings;
 mod text;
 
 pub use environment::Environment;
-pub use settings::{Flags, Profile, Settings};
+pub use flags::Flags;
+pub use listen::Listen;
+pub use otlp::{Endpoint, Otlp, Protocol, Signal, Temporality, Tls};
+pub use settings::{Profile, Settings};
 pub use text::{decode_text, nearest, parse_duration, parse_size};

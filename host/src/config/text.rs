@@ -40,3 +40,52 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     };
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
+
+/// Whether `text` switches off a setting that otherwise holds an address or a path.
+pub(super) fn is_off(text: &str) -> bool {
+    ["off", "none", "false"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
+}
+
+pub(super) fn parse_switch(text: &str) -> Result<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(true),
+        "false" | "0" | "no" | "off" => Ok(false),
+        _ => bail!("`{text}` is not a switch; write `true` or `false`"),
+    }
+}
+
+/// The value of the choice that `text` names, in any case.
+pub(super) fn parse_choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        anyhow!("`{text}` is not supported; write one of {}", names.join(", "))
+    })
+}
+
+/// A duration, where a bare number is milliseconds if `standard`, as in OpenTelemetry's variables.
+pub(super) fn parse_period(text: &str, standard: bool) -> Result<Duration> {
+    if !standard {
+        return parse_duration(text);
+    }
+    let parsed = match text.parse::<f64>() {
+        Ok(milliseconds) => Duration::try_from_secs_f64(milliseconds / 1e3).ok(),
+        Err(_) => parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| anyhow!("`{text}` is not a duration; write it as milliseconds, like `30000`"))
+}
+
+/// Comma-separated `key=value`, split at the first `=` and percent-decoded. No error quotes the text.
+pub(super) fn parse_pairs(text: &str) -> Result<Vec<(String, String)>> {
+    let decode = |part: &str| percent_encoding::percent_decode_str(part.trim()).decode_utf8().ok().map(String::from);
+    let entries = text.split(',').filter(|entry| !entry.trim().is_empty()).zip(1..);
+    entries
+        .map(|(entry, number)| {
+            let (key, value) = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or_else(|| {
+                anyhow!("entry {number} is not `key=value`; write `a=1,b=2`, with %2C for a comma within a value")
+            })?;
+            let decoded = decode(key).zip(decode(value));
+            decoded.ok_or_else(|| anyhow!("entry {number} does not decode to UTF-8; write a percent sign as %25"))
+        })
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! The settings file, read into the same text that a flag or a variable would hold.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use toml::Value;
+
+use super::keys::{Key, Shape};
+use super::{decode_text, nearest};
+
+/// Each setting in the file at `path`, by its key's name.
+pub fn read(path: &Path, keys: &[Key]) -> Result<Vec<(String, String)>> {
+    let text = decode_text(&std::fs::read(path).context("cannot read it")?)?;
+    let table: toml::Table = text.parse().map_err(|error| syntax_error(&text, &error))?;
+    let keys = || keys.iter().filter(|key| key.name != "config");
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for (written, value) in &table {
+        let name = written.replace('_', "-");
+        let name = if name == "otlp-protocol" { "protocol" } else { &name };
+        let Some(key) = keys().find(|key| key.name == name) else {
+            let inner = value.as_table().and_then(|table| table.keys().next());
+            let word = inner.map_or_else(|| name.to_owned(), |inner| format!("{name}-{inner}"));
+            let nearest = nearest(&word, keys().map(|key| key.name.as_str())).unwrap_or_default();
+            let flat = if inner.is_some() { ", and it stands under no [section]" } else { "" };
+            bail!("unknown key `{written}`; the nearest valid one is `{nearest}`{flat}");
+        };
+        if settings.iter().any(|(name, _)| *name == key.name) {
+            bail!("`{}` is set twice, in two spellings; remove one", key.name);
+        }
+        let folder = path.parent().unwrap_or(Path::new(""));
+        settings.push((key.name.clone(), flatten(key.shape, value, folder).with_context(|| format!("`{written}`"))?));
+    }
+    Ok(settings)
+}
+
+/// The parser's own message quotes the line, which can hold a credential.
+fn syntax_error(text: &str, error: &toml::de::Error) -> anyhow::Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let line = before.matches('\n').count() + 1;
+    let cause = error.message().trim().replace('\n', ": ");
+    anyhow!("line {line} is not valid TOML ({cause}); write each setting once, like `export-interval = \"30s\"`")
+}
+
+fn flatten(shape: Shape, value: &Value, folder: &Path) -> Result<String> {
+    match (shape, value) {
+        (Shape::List, Value::Array(items)) => Ok(items.iter().map(scalar).collect::<Result<Vec<_>>>()?.join(",")),
+        (Shape::Pairs, Value::Table(table)) => Ok(pairs("", table)?.join(",")),
+        (Shape::Path(_), Value::String(path)) if !path.trim().is_empty() && !super::text::is_off(path) => {
+            let in_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+            Ok(in_home.unwrap_or_else(|| folder.join(path.trim())).display().to_string())
+        }
+        _ => scalar(value),
+    }
+}
+
+/// TOML reads the unquoted key `k8s.cluster.name` as nested tables.
+fn pairs(prefix: &str, table: &toml::Table) -> Result<Vec<String>> {
+    let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+    let mut found = Vec::new();
+    for (key, value) in table {
+        match value {
+            Value::Table(inner) => found.extend(pairs(&format!("{prefix}{key}."), inner)?),
+            _ => found.push(format!("{}={}", encode(&format!("{prefix}{key}")), encode(&scalar(value)?))),
+        }
+    }
+    Ok(found)
+}
+
+fn scalar(value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Array(_) | Value::Table(_) => bail!("found a TOML {}; write a single value", value.type_str()),
+        Value::Datetime(time) => Ok(time.to_string()),
+        _ => Ok(value.to_string()),
+    }
+}

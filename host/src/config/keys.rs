@@ -1,0 +1,113 @@
+//! The one list of settings, from which the file's keys, the variables and the flags all follow.
+
+/// What a setting's value looks like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    /// One value, and its placeholder in `--help`.
+    One(&'static str),
+    /// A file or folder. In a settings file it is relative to that file.
+    Path(&'static str),
+    /// Names: comma-separated, or an array in a file.
+    List,
+    /// Comma-separated `key=value` with percent-encoding, or a table in a file.
+    Pairs,
+    Switch,
+}
+
+/// A setting. `name` is its key in a file, `--name` its flag and `GPULSE_NAME` its variable.
+#[derive(Clone)]
+pub struct Key {
+    pub name: String,
+    pub shape: Shape,
+    pub heading: &'static str,
+    /// Empty for a setting that `--help` leaves out.
+    pub help: &'static str,
+    pub default: Option<&'static str>,
+    /// OpenTelemetry's variable for it, which ours overrides.
+    pub standard: Option<String>,
+}
+
+impl Key {
+    pub fn variable(&self) -> String {
+        format!("GPULSE_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+
+    fn or(self, default: &'static str) -> Self {
+        Self { default: Some(default), ..self }
+    }
+
+    fn standard(self, variable: &str) -> Self {
+        Self { standard: Some(variable.to_owned()), ..self }
+    }
+}
+
+/// The name of `name`'s form for one signal: `otlp-logs-timeout` for `otlp-timeout`.
+pub fn for_signal(name: &str, signal: &str) -> String {
+    format!("otlp-{signal}-{}", name.trim_start_matches("otlp-"))
+}
+
+fn under(heading: &'static str) -> impl Fn(&str, Shape, &'static str) -> Key {
+    move |name, shape, help| Key { name: name.to_owned(), shape, heading, help, default: None, standard: None }
+}
+
+#[rustfmt::skip]
+pub fn all() -> Vec<Key> {
+    use Shape::{List, One, Pairs, Path, Switch};
+    let [agent, plugins, sources, export, identity] = ["Agent", "Plugins", "Sources", "Export", "Identity"].map(under);
+    let mut keys = vec![
+        agent("config", Path("FILE"), "A TOML file of settings, whose keys are these flags' names"),
+        agent("state-dir", Path("DIR"), "Where to keep what must outlive a restart"),
+        agent("cache-dir", Path("DIR"), "Where to keep compiled plugins, if not in the user's cache folder"),
+        agent("log-level", One("LEVEL"), "error, warn, info, debug or trace").or("info"),
+
+        plugins("plugins", Path("DIR"), "A watched folder of plugins (NAME.wasm) and their settings (NAME.toml)"),
+        plugins("only", List, "Load just these plugins"),
+        plugins("enable", List, "Also load these plugins, which are off by default"),
+        plugins("disable", List, "Leave out these plugins"),
+        plugins("profile", One("PROFILE"), "default, or minimal for only what alerts and waste reports need").or("default"),
+
+        sources("demo", Switch, "Simulate a node with GPUs, and mark everything as simulated"),
+        sources("sample-interval", One("DURATION"), "The time between samples, 10ms or more").or("1s"),
+        sources("sys-root", Path("DIR"), "Where the host's sysfs is mounted").or("/sys"),
+        sources("proc-root", Path("DIR"), "Where the host's procfs is mounted").or("/proc"),
+        sources("expected-gpus", One("COUNT"), "How many GPUs the node should have, so that a missing one is reported"),
+        sources("release-file", Path("FILE"), "While this file exists, hold no driver open").or("/run/gpulse/release"),
+        sources("kernel-log", Path("FILE|off"), "Where to read Xids and GPU resets").or("/dev/kmsg"),
+
+        export("listen", One("ADDRESS|off"), "Where to serve /metrics and /healthz; :9464 is every interface").or("127.0.0.1:9464"),
+        export("export-interval", One("DURATION"), "The time between OTLP exports").or("60s").standard("OTEL_METRIC_EXPORT_INTERVAL"),
+    ];
+
+    let connection = [
+        export("otlp-endpoint", One("URL"), "The OTLP receiver, such as http://localhost:4318; without one nothing is pushed"),
+        export("protocol", One("PROTOCOL"), "http/protobuf or grpc; if unset, grpc for port 4317 and http/protobuf for any other"),
+        export("otlp-headers", Pairs, "Headers for the receiver; other users can read a flag, so put secrets in the variable"),
+        export("otlp-compression", One("gzip|none"), "How requests are compressed").or("none"),
+        export("otlp-timeout", One("DURATION"), "How long one request may take").or("10s"),
+        export("otlp-certificate", Path("FILE"), "The CA certificates (PEM) to trust in place of the system's"),
+        export("otlp-client-certificate", Path("FILE"), "The certificate (PEM) for mutual TLS"),
+        export("otlp-client-key", Path("FILE"), "The private key (PEM) for mutual TLS"),
+        export("otlp-insecure", Switch, "Use no TLS for a gRPC endpoint that is written without a scheme"),
+    ];
+    let standard = |key: Key| {
+        let name = key.name.trim_start_matches("otlp-").to_uppercase().replace('-', "_");
+        key.standard(&format!("OTEL_EXPORTER_OTLP_{name}"))
+    };
+    keys.extend(connection.iter().cloned().map(standard));
+    for signal in ["metrics", "logs"] {
+        keys.extend(connection.iter().map(|key| standard(export(&for_signal(&key.name, signal), key.shape, ""))));
+    }
+
+    keys.extend([
+        export("otlp-temporality", One("KIND"), "cumulative or delta").or("cumulative").standard("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
+        export("otlp-queue-size", One("SIZE"), "How much to hold, compressed, while the receiver is away").or("16MiB"),
+        export("metrics-exporter", One("otlp|none"), "Whether metrics are pushed").or("otlp").standard("OTEL_METRICS_EXPORTER"),
+        export("logs-exporter", One("otlp|none"), "Whether events are pushed, as logs").or("otlp").standard("OTEL_LOGS_EXPORTER"),
+
+        identity("service-name", One("NAME"), "The resource's service.name, if not gpulse").standard("OTEL_SERVICE_NAME"),
+        identity("environment", One("NAME"), "The deployment environment, such as production"),
+        identity("host-name", One("NAME"), "The resource's host.name, if not the Kubernetes node's or the machine's name"),
+        identity("resource-attributes", Pairs, "More attributes for the resource").standard("OTEL_RESOURCE_ATTRIBUTES"),
+    ]);
+    keys
+}

@@ -1,0 +1,134 @@
+//! The layers of settings, merged by figment, with the origin of each value kept for messages.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use figment::value::{Dict, Map};
+use figment::{Figment, Metadata, Profile, Provider};
+
+use super::keys::{self, Key};
+use super::{Environment, Flags, file};
+
+/// Where a value came from. A later one overrides an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub enum Layer {
+    Default,
+    File,
+    Environment,
+    Flag,
+}
+
+/// A setting's value, not yet parsed.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Entry {
+    pub text: String,
+    pub layer: Layer,
+    /// The flag, the variable, or the key and its file.
+    pub origin: String,
+}
+
+impl Entry {
+    /// Parses the value, and names its origin in any error.
+    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        parser(&self.text).with_context(|| self.origin.clone())
+    }
+
+    /// Whether it came from one of OpenTelemetry's variables, where a bare number is milliseconds.
+    pub fn is_standard(&self) -> bool {
+        self.layer == Layer::Environment && self.origin.starts_with("OTEL_")
+    }
+
+    /// Of a specific and a general value, the one from the later layer, and within a layer the specific one.
+    pub fn prevailing(specific: Option<Self>, general: Option<Self>) -> Option<Self> {
+        general.into_iter().chain(specific).max_by_key(|entry| entry.layer)
+    }
+}
+
+/// One layer's entries, by key. Of two for one key, the later stays.
+struct Entries(Layer, Vec<(String, String, String)>);
+
+impl Provider for Entries {
+    fn metadata(&self) -> Metadata {
+        Metadata::named(format!("{:?}", self.0))
+    }
+
+    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
+        let mut entries = Dict::new();
+        for (name, text, origin) in &self.1 {
+            let entry = Entry { text: text.trim().to_owned(), layer: self.0, origin: origin.clone() };
+            entries.insert(name.clone(), figment::value::Value::serialize(entry)?);
+        }
+        Ok(Profile::Default.collect(entries))
+    }
+}
+
+pub struct Layers {
+    figment: Figment,
+    /// Variables that look like misspelt settings.
+    pub warnings: Vec<String>,
+}
+
+impl Layers {
+    pub fn load(flags: &Flags, environment: &Environment) -> Result<Self> {
+        let keys = keys::all();
+        let default = |key: &Key| Some((key.name.clone(), key.default?.into(), format!("the default of --{}", key.name)));
+        let defaults = Entries(Layer::Default, keys.iter().filter_map(default).collect());
+        let variables = keys.iter().flat_map(|key| variables_of(key).map(move |variable| (key, variable)));
+        let variables = variables.filter_map(|(key, name)| Some((key.name.clone(), environment.get(&name)?.into(), name)));
+        let variables = Entries(Layer::Environment, variables.collect());
+        let flags = flags.iter().map(|(name, text)| (name.into(), text.into(), format!("--{name}")));
+        let flags = Entries(Layer::Flag, flags.collect());
+
+        let mut file = Entries(Layer::File, Vec::new());
+        if let Some(config) = find(&Figment::from(&variables).merge(&flags), "config") {
+            let path = &config.text;
+            let settings = file::read(Path::new(path), &keys);
+            for (name, text) in settings.with_context(|| format!("the settings file {path} ({})", config.origin))? {
+                let origin = format!("`{name}` in {path}");
+                file.1.push((name, text, origin));
+            }
+        }
+        let figment = Figment::from(defaults).merge(file).merge(variables).merge(flags);
+        Ok(Self { figment, warnings: near_misses(&keys, environment) })
+    }
+
+    /// The setting's value, unless it is unset or empty.
+    pub fn entry(&self, name: &str) -> Option<Entry> {
+        find(&self.figment, name)
+    }
+
+    pub fn optional<T>(&self, name: &str, parser: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.entry(name).map(|entry| entry.parse(parser)).transpose()
+    }
+
+    /// The value of a setting that has a default.
+    pub fn required(&self, name: &str) -> Result<Entry> {
+        let entry: Entry = self.figment.extract_inner(name)?;
+        anyhow::ensure!(!entry.text.is_empty(), "{} is empty; give it a value, or leave it out", entry.origin);
+        Ok(entry)
+    }
+}
+
+fn find(figment: &Figment, name: &str) -> Option<Entry> {
+    figment.extract_inner::<Entry>(name).ok().filter(|entry| !entry.text.is_empty())
+}
+
+/// A setting's variables, the one that prevails last.
+fn variables_of(key: &Key) -> impl Iterator<Item = String> {
+    let alias = (key.name == "protocol").then(|| "GPULSE_OTLP_PROTOCOL".to_owned());
+    key.standard.clone().into_iter().chain(alias).chain([key.variable()])
+}
+
+/// An unknown variable is no error: plugins read some, and Kubernetes sets several for a service named `gpulse`.
+fn near_misses(keys: &[Key], environment: &Environment) -> Vec<String> {
+    let known: Vec<String> = keys.iter().flat_map(variables_of).collect();
+    let ours = environment.iter().map(|(name, _)| name).filter(|name| name.starts_with("GPULSE_") || name.starts_with("OTEL_"));
+    ours.filter(|name| !known.iter().any(|known| known == name))
+        .filter_map(|name| {
+            let distances = known.iter().map(|known| (strsim::damerau_levenshtein(&name.to_uppercase(), known), known));
+            let (distance, meant) = distances.min()?;
+            let slips = if meant.len() > "GPULSE_LISTEN".len() { 2 } else { 1 };
+            (distance <= slips).then(|| format!("{name} is not a setting, and is ignored; did you mean {meant}?"))
+        })
+        .collect()
+}

@@ -1,0 +1,19 @@
+//! gzip, for pages and batches.
+
+use std::io::{Read, Write};
+
+use bytes::Bytes;
+use flate2::Compression;
+
+pub fn compress(plain: &[u8]) -> Bytes {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Compression::new(3));
+    let packed = encoder.write_all(plain).and_then(|()| encoder.finish()).expect("writing to memory cannot fail");
+    // Without spare capacity, so that a queue's bound on bytes is also one on memory.
+    packed.into_boxed_slice().into()
+}
+
+pub fn expand(packed: &[u8]) -> std::io::Result<Bytes> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut plain)?;
+    Ok(plain.into())
+}
