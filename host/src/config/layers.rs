@@ -71,10 +71,12 @@ pub struct Layers {
 impl Layers {
     pub fn load(flags: &Flags, environment: &Environment) -> Result<Self> {
         let keys = keys::all();
-        let default = |key: &Key| Some((key.name.clone(), key.default?.into(), format!("the default of --{}", key.name)));
+        let default =
+            |key: &Key| Some((key.name.clone(), key.default?.into(), format!("the default of --{}", key.name)));
         let defaults = Entries(Layer::Default, keys.iter().filter_map(default).collect());
         let variables = keys.iter().flat_map(|key| variables_of(key).map(move |variable| (key, variable)));
-        let variables = variables.filter_map(|(key, name)| Some((key.name.clone(), environment.get(&name)?.into(), name)));
+        let variables =
+            variables.filter_map(|(key, name)| Some((key.name.clone(), environment.get(&name)?.into(), name)));
         let variables = Entries(Layer::Environment, variables.collect());
         let flags = flags.iter().map(|(name, text)| (name.into(), text.into(), format!("--{name}")));
         let flags = Entries(Layer::Flag, flags.collect());
@@ -122,7 +124,10 @@ fn variables_of(key: &Key) -> impl Iterator<Item = String> {
 /// An unknown variable is no error: plugins read some, and Kubernetes sets several for a service named `gpulse`.
 fn near_misses(keys: &[Key], environment: &Environment) -> Vec<String> {
     let known: Vec<String> = keys.iter().flat_map(variables_of).collect();
-    let ours = environment.iter().map(|(name, _)| name).filter(|name| name.starts_with("GPULSE_") || name.starts_with("OTEL_"));
+    let ours = environment
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| name.starts_with("GPULSE_") || name.starts_with("OTEL_"));
     ours.filter(|name| !known.iter().any(|known| known == name))
         .filter_map(|name| {
             let distances = known.iter().map(|known| (strsim::damerau_levenshtein(&name.to_uppercase(), known), known));

@@ -104,7 +104,8 @@ impl Otlp {
             }
             let endpoint = Endpoint::load(layers, signal)?;
             if endpoint.is_none() && exporter.layer != Layer::Default {
-                warnings.push(format!("{} asks for OTLP, but no receiver is named; set --otlp-endpoint", exporter.origin));
+                warnings
+                    .push(format!("{} asks for OTLP, but no receiver is named; set --otlp-endpoint", exporter.origin));
             }
             Ok(endpoint)
         };
@@ -139,7 +140,8 @@ impl Endpoint {
         let protocol = entry("protocol").map(|entry| entry.parse(|text| parse_choice(text, &protocols))).transpose()?;
         let insecure = entry("otlp-insecure").map(|entry| entry.parse(parse_switch)).transpose()?;
         let headers = entry("otlp-headers").map(|entry| entry.parse(parse_headers)).transpose()?.unwrap_or_default();
-        let gzip = required("otlp-compression")?.parse(|text| parse_choice(text, &[("gzip", true), ("none", false)]))?;
+        let gzip =
+            required("otlp-compression")?.parse(|text| parse_choice(text, &[("gzip", true), ("none", false)]))?;
         let timeout = required("otlp-timeout")?;
         let timeout = timeout.parse(|text| parse_period(text, timeout.is_standard()))?;
         // Zero means no limit in the specification, but a request that never ends would hold up the queue for good.
@@ -184,8 +186,9 @@ fn parse_url(text: &str, protocol: Option<Protocol>, insecure: Option<bool>) -> 
 fn parse_headers(text: &str) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for ((name, value), number) in parse_pairs(text)?.into_iter().zip(1..) {
-        let name = HeaderName::try_from(name)
-            .map_err(|_| anyhow!("entry {number} has no valid header name; write it like `Authorization=Bearer%20TOKEN`"))?;
+        let name = HeaderName::try_from(name).map_err(|_| {
+            anyhow!("entry {number} has no valid header name; write it like `Authorization=Bearer%20TOKEN`")
+        })?;
         // A secret that was read from a file often ends in a line break.
         let mut value = HeaderValue::try_from(value.trim())
             .map_err(|_| anyhow!("the value of `{name}` has a line break or a control character; remove it"))?;
@@ -197,16 +200,22 @@ fn parse_headers(text: &str) -> Result<HeaderMap> {
 
 fn load_tls(authorities: Option<Entry>, certificate: Option<Entry>, key: Option<Entry>) -> Result<Tls> {
     let identity = match (certificate, key) {
-        (Some(certificate), Some(key)) => {
-            Some((pem_file::<CertificateDer>(&certificate, "certificate")?, pem_file::<PrivateKeyDer>(&key, "unencrypted private key")?))
+        (Some(certificate), Some(key)) => Some((
+            pem_file::<CertificateDer>(&certificate, "certificate")?,
+            pem_file::<PrivateKeyDer>(&key, "unencrypted private key")?,
+        )),
+        (Some(alone), None) => {
+            bail!("{}: mutual TLS needs the key too; set OTEL_EXPORTER_OTLP_CLIENT_KEY", alone.origin)
         }
-        (Some(alone), None) => bail!("{}: mutual TLS needs the key too; set OTEL_EXPORTER_OTLP_CLIENT_KEY", alone.origin),
         (None, Some(alone)) => {
             bail!("{}: mutual TLS needs the certificate too; set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", alone.origin)
         }
         (None, None) => None,
     };
-    Ok(Tls { authorities: authorities.map(|entry| pem_file::<CertificateDer>(&entry, "certificate")).transpose()?, identity })
+    Ok(Tls {
+        authorities: authorities.map(|entry| pem_file::<CertificateDer>(&entry, "certificate")).transpose()?,
+        identity,
+    })
 }
 
 fn pem_file<T: PemObject>(entry: &Entry, content: &str) -> Result<PathBuf> {

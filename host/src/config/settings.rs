@@ -64,7 +64,8 @@ impl Settings {
         let mut warnings = std::mem::take(&mut layers.warnings);
         let path = |name: &str| layers.entry(name).map(|entry| PathBuf::from(entry.text));
         // systemd names the folders that it made for the unit.
-        let of_unit = |variable: &str| environment.get(variable).and_then(|list| list.split(':').next()).map(PathBuf::from);
+        let of_unit =
+            |variable: &str| environment.get(variable).and_then(|list| list.split(':').next()).map(PathBuf::from);
 
         let demo = layers.optional("demo", parse_switch)?.unwrap_or(false);
         let identity = Identity::load(&layers, &environment, demo)?;
@@ -138,6 +139,12 @@ fn parse_count(text: &str) -> Result<usize> {
 }
 
 fn parse_level(text: &str) -> Result<Level> {
-    let levels = [("error", Level::ERROR), ("warn", Level::WARN), ("info", Level::INFO), ("debug", Level::DEBUG), ("trace", Level::TRACE)];
+    let levels = [
+        ("error", Level::ERROR),
+        ("warn", Level::WARN),
+        ("info", Level::INFO),
+        ("debug", Level::DEBUG),
+        ("trace", Level::TRACE),
+    ];
     parse_choice(if text.eq_ignore_ascii_case("warning") { "warn" } else { text }, &levels)
 }

@@ -29,7 +29,8 @@ pub fn table(snapshot: &Snapshot, settings: &Settings) -> String {
         }
     }
     blocks.sort_by_cached_key(|(plugin, subject), _| {
-        let numbers = subject.iter().filter(|(key, _)| is_ordinal(key)).map(|(_, value)| value.to_string().parse::<i64>().ok());
+        let numbers =
+            subject.iter().filter(|(key, _)| is_ordinal(key)).map(|(_, value)| value.to_string().parse::<i64>().ok());
         (*plugin, numbers.collect::<Vec<_>>(), subject.len())
     });
     for ((plugin, _), series) in &blocks {
@@ -112,7 +113,8 @@ pub fn json(snapshot: &Snapshot, settings: &Settings) -> String {
     let metrics = snapshot.metrics.iter().map(|metric| {
         let descriptor = &metric.descriptor;
         let points = metric.points.iter();
-        let points = points.map(|point| json!({"attributes": object(&point.attributes), "value": value(descriptor, point)}));
+        let points =
+            points.map(|point| json!({"attributes": object(&point.attributes), "value": value(descriptor, point)}));
         json!({
             "name": descriptor.name,
             "kind": descriptor.kind.name(),

@@ -66,7 +66,11 @@ async fn healthz(State(pages): State<Arc<Pages>>) -> Response {
     pages.feed.ping().await.map_or_else(unavailable, |()| "ok\n".into_response())
 }
 
-async fn metrics(State(pages): State<Arc<Pages>>, ConnectInfo(client): ConnectInfo<SocketAddr>, headers: HeaderMap) -> Response {
+async fn metrics(
+    State(pages): State<Arc<Pages>>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> Response {
     let snapshot = match pages.feed.snapshot().await {
         Ok(snapshot) => snapshot,
         Err(stalled) => return unavailable(stalled),
@@ -78,7 +82,9 @@ async fn metrics(State(pages): State<Arc<Pages>>, ConnectInfo(client): ConnectIn
     for name in page.collisions {
         let mut reported = pages.collisions.lock();
         if reported.len() < COLLISIONS_REPORTED && reported.insert(name.clone()) {
-            tracing::warn!("Prometheus misses series of `{name}`: in its spelling they collide with others; rename one");
+            tracing::warn!(
+                "Prometheus misses series of `{name}`: in its spelling they collide with others; rename one"
+            );
         }
     }
     let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8"), (VARY, "accept-encoding")];

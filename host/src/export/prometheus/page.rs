@@ -53,7 +53,8 @@ fn families<'a>(
     collisions: &mut Vec<Arc<str>>,
 ) -> IndexMap<String, Vec<&'a Metric>> {
     let shown = metrics.filter(|metric| !metric.points.iter().all(|point| cursor.is_finished(point)));
-    let (live, ended): (Vec<_>, Vec<_>) = shown.partition(|metric| metric.points.iter().any(|point| point.ended.is_none()));
+    let (live, ended): (Vec<_>, Vec<_>) =
+        shown.partition(|metric| metric.points.iter().any(|point| point.ended.is_none()));
     let mut families: IndexMap<String, Vec<&Metric>> = IndexMap::new();
     let mut taken = FxHashSet::from_iter(["target_info".to_owned()]);
     for (index, metric) in live.iter().chain(&ended).enumerate() {
@@ -86,12 +87,16 @@ fn type_of(name: &str, kind: Kind) -> &'static str {
 
 fn series(text: &mut String, name: &str, descriptor: &Descriptor, labels: &str, point: &Point, new: bool) {
     match &point.value {
-        PointValue::Number(_) if new && descriptor.kind == Kind::Counter => sample(text, name, "", labels, None, point.initial),
+        PointValue::Number(_) if new && descriptor.kind == Kind::Counter => {
+            sample(text, name, "", labels, None, point.initial)
+        }
         PointValue::Number(number) => sample(text, name, "", labels, None, *number),
         PointValue::Histogram(histogram) => {
             let shown = |number: f64| if new { 0.0 } else { number };
             let mut below = 0;
-            for (bound, count) in descriptor.bounds.iter().zip(&histogram.buckets).filter(|(bound, _)| **bound != f64::INFINITY) {
+            for (bound, count) in
+                descriptor.bounds.iter().zip(&histogram.buckets).filter(|(bound, _)| **bound != f64::INFINITY)
+            {
                 below += count;
                 sample(text, name, "_bucket", labels, Some(*bound), shown(below as f64));
             }
