@@ -2,7 +2,12 @@
 
 pub mod demo;
 pub mod driver;
+mod events;
 mod finding;
+mod gpus;
+mod machine;
+mod pci;
+mod states;
 
 use async_trait::async_trait;
 
@@ -26,6 +31,8 @@ pub trait Source {
 
 /// The source that `settings` ask for. Call it within the runtime that will sample it.
 pub fn open(settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
-    anyhow::ensure!(settings.demo, "only `--demo` has a source");
-    Ok(Box::<demo::Demo>::default())
+    if settings.demo {
+        return Ok(Box::<demo::Demo>::default());
+    }
+    Ok(Box::new(machine::Machine::new(settings)))
 }
