@@ -1,1 +1,3 @@
 //! NVIDIA cards, through the fake NVML.
+
+pub mod fake;
