@@ -1,0 +1,169 @@
+//! Plugins that make metrics.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bindings::{deriver, setup, ticks};
+use crate::{Manifest, Result, Settings, log, recorder};
+
+/// A plugin that turns readings, or other plugins' metrics, into metrics and events.
+pub trait Derive: Sized + 'static {
+    /// Declares the settings.
+    fn describe(_manifest: &Manifest) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens columns and declares instruments. An error refuses the plugin.
+    fn start(settings: &Settings) -> Result<Self>;
+
+    /// Reads and records. After an error or a panic, nothing of this tick is kept.
+    fn tick(&mut self, tick: &Tick) -> Result<()>;
+
+    /// What must outlive a swap, a trap or a restart. The host keeps the totals of counters and histograms itself.
+    fn state(&mut self) -> Option<&mut dyn State> {
+        None
+    }
+}
+
+/// A plugin's own memory. Any type that serde can save and load will do.
+///
+/// The encoding holds no field names, so a version that changes the type starts afresh, with a warning, if the old
+/// bytes do not fit. To carry them over instead, save an enum with a case for each layout.
+pub trait State {
+    fn save(&self) -> Vec<u8>;
+
+    fn restore(&mut self, bytes: &[u8]) -> Result<()>;
+}
+
+impl<T: Serialize + DeserializeOwned> State for T {
+    fn save(&self) -> Vec<u8> {
+        postcard::to_allocvec(self).expect("the state cannot be serialised")
+    }
+
+    fn restore(&mut self, bytes: &[u8]) -> Result<()> {
+        match postcard::take_from_bytes(bytes) {
+            Ok((state, [])) => *self = state,
+            _ => return Err("it has another layout".into()),
+        }
+        Ok(())
+    }
+}
+
+/// When a tick happens. It is a plugin's only source of time.
+pub struct Tick<'a>(&'a ticks::TickInfo);
+
+impl Tick<'_> {
+    /// When the readings were taken, since the Unix epoch. It jumps if the node's clock is set.
+    pub fn time(&self) -> Duration {
+        Duration::from_nanos(self.0.time())
+    }
+
+    /// Whether every opened column was read. Only what gauges hold after a full tick is exported.
+    pub fn is_full(&self) -> bool {
+        self.0.full()
+    }
+
+    /// The time since this plugin's last good tick; zero on its first since the agent started.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.0.elapsed())
+    }
+
+    /// [`Self::elapsed`], unless the plugin missed a tick in that time, so that what happened is unknown.
+    pub fn observed(&self) -> Option<Duration> {
+        (!self.0.missed()).then(|| self.elapsed())
+    }
+}
+
+/// Asks for a tick at least this often, even when no column is due.
+pub fn wake_every(period: Duration) {
+    ticks::wake_every(period.as_secs_f64());
+}
+
+thread_local! {
+    static PLUGIN: RefCell<Option<Box<dyn Any>>> = RefCell::default();
+}
+
+pub(crate) fn install<P: 'static>(plugin: P) {
+    PLUGIN.set(Some(Box::new(plugin)));
+}
+
+pub(crate) fn with_plugin<P: 'static, T>(call: impl FnOnce(&mut P) -> T) -> T {
+    PLUGIN.with_borrow_mut(|plugin| call(plugin.as_mut().and_then(|any| any.downcast_mut()).expect("not started")))
+}
+
+/// What an export macro knows of the crate that calls it.
+#[doc(hidden)]
+pub trait About {
+    const VERSION: &'static str;
+    const SUMMARY: &'static str;
+}
+
+/// Adapts a [`Derive`] to the WIT.
+#[doc(hidden)]
+pub struct Deriver<P, A>(PhantomData<(P, A)>);
+
+impl<P: Derive, A: About> deriver::Guest for Deriver<P, A> {
+    fn describe(manifest: &setup::Manifest) -> Result<(), String> {
+        log::report_panics();
+        manifest.about(A::VERSION, A::SUMMARY);
+        P::describe(&Manifest(manifest)).map_err(|error| error.to_string())
+    }
+
+    fn start(settings: &setup::Settings, saved: Vec<u8>) -> Result<(), String> {
+        let mut plugin = P::start(&Settings(settings)).map_err(|error| error.to_string())?;
+        if let Some(state) = plugin.state().filter(|_| !saved.is_empty())
+            && let Err(error) = state.restore(&saved)
+        {
+            log::warn(&format!("starting without the saved state: {error}"));
+        }
+        install(plugin);
+        Ok(())
+    }
+
+    fn tick(tick: &ticks::TickInfo) -> Result<(), String> {
+        with_plugin(|plugin: &mut P| plugin.tick(&Tick(tick))).map_err(|error| error.to_string())?;
+        recorder::flush(tick.full());
+        Ok(())
+    }
+
+    fn save() -> Vec<u8> {
+        with_plugin(|plugin: &mut P| plugin.state().map(|state| state.save()).unwrap_or_default())
+    }
+}
+
+/// Makes a [`Derive`] the crate's plugin. Its version and summary are those in `Cargo.toml`.
+#[macro_export]
+macro_rules! derive_plugin {
+    ($plugin:ty) => {
+        $crate::export_plugin!($plugin, Deriver, derive_world, export_deriver);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_plugin {
+    ($plugin:ty, $adapter:ident, $world:ident, $export:ident) => {
+        const _: () = {
+            struct Package;
+
+            impl $crate::About for Package {
+                const VERSION: &'static str = env!("CARGO_PKG_VERSION");
+                const SUMMARY: &'static str = env!("CARGO_PKG_DESCRIPTION");
+            }
+
+            type Exported = $crate::$adapter<$plugin, Package>;
+
+            #[cfg(target_arch = "wasm32")]
+    $crate::bindings::$world::$export!(Exported with_types_in $crate::bindings::$world);
+
+            // A native linker rejects the exports' names, so there the plugin is only checked.
+            #[cfg(not(target_arch = "wasm32"))]
+            let _ = std::marker::PhantomData::<Exported>;
+        };
+    };
+}

@@ -1,0 +1,61 @@
+//! Write a gpulse plugin in Rust.
+//!
+//! Implement [`Derive`] to make metrics from readings, or [`Map`] to rewrite them on their way out, and name the type
+//! in [`derive_plugin!`] or [`map_plugin!`]. The WIT in `wit/` is the contract; this crate hides its ids and batches.
+//!
+//! ```
+//! use gpulse_plugin::prelude::*;
+//!
+//! struct Headroom { gpus: Table, uuid: Text, power: Number, limit: Number, headroom: Gauge }
+//!
+//! impl Derive for Headroom {
+//!     fn start(_: &Settings) -> Result<Self> {
+//!         let gpus = Table::open("gpu")?;
+//!         let (uuid, power, limit) = (gpus.text("uuid")?, gpus.number("power")?, gpus.number("power.limit")?);
+//!         Ok(Self { gpus, uuid, power, limit, headroom: Metric::new("gpu.power.headroom").unit("W").gauge()? })
+//!     }
+//!
+//!     fn tick(&mut self, _: &Tick) -> Result<()> {
+//!         for gpu in self.gpus.rows() {
+//!             let labels = Attributes::of(&gpu).with("gpu.uuid", gpu.get(self.uuid));
+//!             let both = gpu.get(self.limit).zip(gpu.get(self.power));
+//!             self.headroom.set(&labels, both.map(|(limit, power)| limit - power));
+//!         }
+//!         Ok(())
+//!     }
+//! }
+//!
+//! derive_plugin!(Headroom);
+//! ```
+
+mod attributes;
+pub mod bindings;
+mod derive;
+pub mod log;
+mod map;
+mod metrics;
+mod recorder;
+mod settings;
+mod table;
+mod value;
+
+pub use attributes::Attributes;
+pub use bindings::types::{Severity, Value};
+pub use derive::{About, Derive, Deriver, State, Tick, wake_every};
+pub use map::{Item, Map, Mapper, select};
+pub use metrics::{Counter, Gauge, Histogram, Metric, Total, emit};
+pub use settings::{Manifest, Setting, SettingType, Settings};
+pub use table::{Column, Link, Number, Pairs, Period, Row, RowId, Rows, Table, Text};
+pub use value::IntoValue;
+
+/// An error's text is what the operator reads.
+pub type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// Everything that a plugin usually needs.
+pub mod prelude {
+    pub use crate::{
+        Attributes, Counter, Derive, Gauge, Histogram, Item, Link, Manifest, Map, Metric, Number, Pairs, Period,
+        Result, Row, RowId, Rows, Setting, Settings, Severity, State, Table, Text, Tick, Total, Value, derive_plugin,
+        emit, log, map_plugin, select,
+    };
+}
