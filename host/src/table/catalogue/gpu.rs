@@ -37,9 +37,11 @@ columns! { Gpu;
     UTILIZATION = D::number("utilization", Ratio, Sample);
     /// The share of time in which the memory controller was busy. It is not the share of memory in use.
     UTILIZATION_MEMORY = D::number("utilization.memory", Ratio, Full);
-    /// How busy the video encoders are.
+    /// How busy the video encoders are. A Radeon card has one figure for encoding and decoding, which stands in
+    /// both columns.
     UTILIZATION_ENCODER = D::number("utilization.encoder", Ratio, Full);
-    /// How busy the video decoders are.
+    /// How busy the video decoders are. A Radeon card has one figure for encoding and decoding, which stands in
+    /// both columns.
     UTILIZATION_DECODER = D::number("utilization.decoder", Ratio, Full);
     /// How busy the JPEG decoders are.
     UTILIZATION_JPEG = D::number("utilization.jpeg", Ratio, Full);
@@ -67,6 +69,13 @@ columns! { Gpu;
     TEMPERATURE_LIMIT_SHUTDOWN = D::number("temperature.limit.shutdown", Celsius, Full);
     /// The `temperature.memory` at which the hardware slows down.
     TEMPERATURE_MEMORY_LIMIT = D::number("temperature.memory.limit", Celsius, Full);
+    /// How far the GPU is below its highest operating temperature, by whichever sensor is nearest to its limit: what
+    /// `nvidia-smi` calls T.Limit. Cards since Ada and Hopper can give margins in place of limits.
+    TEMPERATURE_MARGIN = D::number("temperature.margin", Celsius, Full).only(Nvidia);
+    /// The `temperature.margin` at which the hardware slows down. It is usually negative.
+    TEMPERATURE_MARGIN_SLOWDOWN = D::number("temperature.margin.slowdown", Celsius, Full).only(Nvidia);
+    /// The `temperature.margin` at which the hardware switches off. It is usually negative.
+    TEMPERATURE_MARGIN_SHUTDOWN = D::number("temperature.margin.shutdown", Celsius, Full).only(Nvidia);
     /// Fan speed as a share of the maximum; with several fans, the first.
     FAN_SPEED = D::number("fan.speed", Ratio, Full);
     /// Fan speed; with several fans, the first.
@@ -82,7 +91,8 @@ columns! { Gpu;
     POWER_LIMIT_DEFAULT = D::number("power.limit.default", Watts, Full);
     /// The highest power limit that can be set.
     POWER_LIMIT_MAX = D::number("power.limit.max", Watts, Full);
-    /// Energy used since the driver loaded: a running total, which a driver reload resets.
+    /// Energy used since the driver loaded: a running total, which a driver reload resets. On AMD it needs MI200 or
+    /// later.
     ENERGY = D::number("energy", Joules, Sample);
 
     /// The graphics clock.
@@ -171,7 +181,8 @@ columns! { Gpu;
     PAGES_PENDING = D::number("pages.pending", Flag, Slow);
     /// Bad pages that could not be taken out of use.
     PAGES_FAILED = D::number("pages.failed", Unit::None, Slow).only(Amd);
-    /// What the driver says is needed: `none`, `reset`, `reboot`, `drain-p2p` or `drain-and-reset`.
+    /// What the driver says is needed: `none`, `reset`, `reboot`, `drain-p2p`, `drain-and-reset`,
+    /// `recover-imex-domain`, `bus-reset` or `system-reboot`; or the number of an action that is newer than those.
     RECOVERY_ACTION = D::text("recovery.action", Slow).only(Nvidia);
     /// Whether a virtual GPU holds its licence.
     VGPU_LICENSED = D::number("vgpu.licensed", Flag, Full).only(Nvidia);

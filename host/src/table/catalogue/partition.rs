@@ -21,7 +21,8 @@ columns! { Partition;
     /// Its share of the GPU's compute units.
     SHARE = D::number("share", Ratio, Always);
 
-    /// The share of time in which the partition was running work. On NVIDIA it needs Hopper or later.
+    /// The share of time in which the partition was running work. On NVIDIA it needs Hopper or later, and is that of
+    /// the GPU instance.
     UTILIZATION = D::number("utilization", Ratio, Sample);
     /// The partition's memory. Memory that partitions share stands on the first of them only.
     MEMORY_TOTAL = D::number("memory.total", Bytes, Full);
