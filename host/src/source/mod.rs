@@ -1,13 +1,11 @@
 //! Sources: where readings come from.
 
 pub mod demo;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod driver;
-mod events;
 mod finding;
-mod gpus;
+#[cfg(target_os = "linux")]
 mod machine;
-mod pci;
-mod states;
 
 use async_trait::async_trait;
 
@@ -34,5 +32,8 @@ pub fn open(settings: &Settings) -> anyhow::Result<Box<dyn Source>> {
     if settings.demo {
         return Ok(Box::<demo::Demo>::default());
     }
-    Ok(Box::new(machine::Machine::new(settings)))
+    cfg_select! {
+        target_os = "linux" => Ok(Box::new(machine::Machine::new(settings))),
+        _ => anyhow::bail!("real GPUs are read on Linux only; `--demo` simulates some"),
+    }
 }

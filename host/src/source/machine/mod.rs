@@ -1,36 +1,58 @@
 //! The real machine: its GPUs, their processes and events, and the node.
 
-use async_trait::async_trait;
+mod errands;
+mod events;
+mod gpus;
+mod incidents;
+mod kernel_log;
+mod node;
+mod pci;
+mod process;
+mod states;
 
-use super::driver::Reading;
-use super::events::Event;
-use super::gpus::Gpus;
-use super::states::States;
-use super::{Finding, Source};
+use async_trait::async_trait;
+use futures_util::future::join;
+
+use self::gpus::Gpus;
+use self::incidents::Incidents;
+use self::node::Node;
+use self::process::Processes;
+use self::states::States;
 use crate::config::Settings;
+use crate::source::driver::{Reading, Roots};
+use crate::source::{Finding, Source};
 use crate::table::catalogue::{gpu, partition};
 use crate::table::{ColumnSet, Row, TableKind, Timestamp};
 
 pub struct Machine {
     gpus: Gpus,
     states: States,
+    incidents: Incidents,
+    processes: Processes,
+    node: Node,
 }
 
 impl Machine {
     pub fn new(settings: &Settings) -> Self {
-        Self { gpus: Gpus::new(settings), states: States::default() }
+        Self {
+            gpus: Gpus::new(settings),
+            states: States::default(),
+            incidents: Incidents::new(settings.kernel_log.clone()),
+            processes: Processes::new(settings.proc_root.clone()),
+            node: Node::new(Roots { sys: settings.sys_root.clone(), proc: settings.proc_root.clone() }),
+        }
     }
 }
 
 #[async_trait(?Send)]
 impl Source for Machine {
     async fn sample(&mut self, time: Timestamp, due: &ColumnSet) -> Vec<Row> {
-        let gpus = self.gpus.sample(due).await;
+        let (gpus, node) = join(self.gpus.sample(due), self.node.rows(due)).await;
         let mut events = self.states.follow(&gpus);
         let mut readings: Vec<Reading> = gpus.into_iter().map(|(reading, _)| reading).collect();
-        for reading in &mut readings {
-            events.extend(reading.xids.drain(..).map(|xid| Event::xid(Some(reading.gpu.id), xid)));
-        }
+        events.extend(self.incidents.events(&mut readings));
+        let processes =
+            if due.touches(TableKind::Process) { self.processes.rows(time, &readings, due).await } else { Vec::new() };
 
         let (mut rows, mut partitions) = (Vec::new(), Vec::new());
         for mut reading in readings {
@@ -38,13 +60,14 @@ impl Source for Machine {
             rows.extend(due.touches(TableKind::Gpu).then_some(reading.gpu));
             partitions.extend(reading.partitions.into_iter().filter(|_| due.touches(TableKind::Partition)));
         }
-        rows.extend(partitions);
+        rows.extend(partitions.into_iter().chain(processes).chain(node));
         rows.extend(events.into_iter().enumerate().map(|(place, event)| event.into_row(time, place)));
         rows
     }
 
     fn findings(&self) -> Vec<Finding> {
-        [self.gpus.findings(), self.states.findings()].concat()
+        let access = vec![self.processes.finding(), self.incidents.finding()];
+        [self.gpus.findings(), self.states.findings(), access, self.node.findings()].concat()
     }
 }
 
@@ -62,4 +85,11 @@ fn count_processes(reading: &mut Reading, due: &ColumnSet) {
     if due.contains(partition::PROCESS_COUNT) {
         reading.partitions.iter_mut().for_each(|row| _ = row.set(partition::PROCESS_COUNT, count(Some(row.id))));
     }
+}
+
+/// Property tests try the same cases on every run. `PROPTEST_CASES` makes them try more.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::driver::{Roots, Vendor};
+use crate::source::driver::{Roots, Vendor};
 
 /// One GPU function.
 #[derive(Clone, Debug, PartialEq)]

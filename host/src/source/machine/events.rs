@@ -1,6 +1,6 @@
 //! Rows of the `event` table.
 
-use super::driver::{State, Xid};
+use crate::source::driver::{State, Xid};
 use crate::table::catalogue::event;
 use crate::table::{Absence, Row, RowId, TableKind, Timestamp};
 
@@ -20,7 +20,12 @@ impl Event {
     }
 
     pub fn xid(gpu: Option<RowId>, Xid { code, partition }: Xid) -> Self {
-        Self { kind: "xid", gpu, partition, code: Some(code), message: format!("Xid {code}") }
+        let message = meaning(code).map_or_else(|| format!("Xid {code}"), |meaning| format!("Xid {code}: {meaning}"));
+        Self { kind: "xid", gpu, partition, code: Some(code), message }
+    }
+
+    pub fn reset(gpu: Option<RowId>) -> Self {
+        Self { kind: "reset", gpu, partition: None, code: None, message: "amdgpu is resetting the GPU".into() }
     }
 
     /// The event's row, as the one at `place` among those of the sample at `time`.
@@ -32,4 +37,26 @@ impl Event {
         row.set(event::CODE, self.code.map(|code| code as f64).ok_or_else(|| Absence::because("it has no code")));
         row
     }
+}
+
+/// What the commonest Xids mean. The driver's own text is not used, because it names processes.
+fn meaning(code: u64) -> Option<&'static str> {
+    Some(match code {
+        13 => "graphics engine exception",
+        31 => "memory page fault",
+        43 => "the GPU stopped processing a program's work",
+        45 => "work was cancelled after an earlier error",
+        48 => "double-bit ECC error",
+        62 => "an internal microcontroller halted",
+        63 => "a memory row or page is to be replaced",
+        64 => "a memory row or page could not be replaced",
+        74 => "NVLink error",
+        79 => "the GPU has fallen off the bus",
+        92 => "high rate of single-bit ECC errors",
+        94 => "contained memory error",
+        95 => "uncontained memory error",
+        119 => "the GPU's system processor timed out",
+        120 => "error in the GPU's system processor",
+        _ => return None,
+    })
 }

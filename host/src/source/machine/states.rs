@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Finding;
-use super::driver::{Condition, Reading, State};
 use super::events::Event;
+use crate::source::Finding;
+use crate::source::driver::{Condition, Reading, State};
 use crate::table::catalogue::gpu;
 use crate::table::{Row, RowId};
 

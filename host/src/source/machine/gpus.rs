@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures_util::future::join;
 use tokio::time::Instant;
 
-use super::Finding;
-use super::driver::{Condition, Demand, Reading, Roots, State, Supervisor, Vendor};
 use super::pci::{Bus, Card};
 use crate::config::Settings;
+use crate::source::Finding;
+use crate::source::driver::{Condition, Demand, Reading, Roots, State, Supervisor, Vendor};
 use crate::table::catalogue::{Pace, gpu};
 use crate::table::{Absence, ColumnSet, Row, RowId, TableKind};
 
