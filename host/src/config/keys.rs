@@ -101,6 +101,7 @@ pub fn all() -> Vec<Key> {
     keys.extend([
         export("otlp-temporality", One("KIND"), "cumulative or delta").or("cumulative").standard("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE"),
         export("otlp-queue-size", One("SIZE"), "How much to hold, compressed, while the receiver is away").or("16MiB"),
+        export("otlp-end-markers", Switch, "Mark the end of a series with a point that is flagged as having no value").or("true"),
         export("metrics-exporter", One("otlp|none"), "Whether metrics are pushed").or("otlp").standard("OTEL_METRICS_EXPORTER"),
         export("logs-exporter", One("otlp|none"), "Whether events are pushed, as logs").or("otlp").standard("OTEL_LOGS_EXPORTER"),
 

@@ -91,6 +91,8 @@ pub struct Otlp {
     pub temporality: Temporality,
     /// How many bytes of metrics may wait for the receiver.
     pub queue_size: usize,
+    /// Whether a series that stops gets a point flagged as having no value.
+    pub end_markers: bool,
 }
 
 impl Otlp {
@@ -114,6 +116,7 @@ impl Otlp {
             metrics: endpoint(Signal::Metrics)?,
             logs: endpoint(Signal::Logs)?,
             temporality: layers.required("otlp-temporality")?.parse(|text| parse_choice(text, &temporalities))?,
+            end_markers: layers.required("otlp-end-markers")?.parse(parse_switch)?,
             queue_size: layers.required("otlp-queue-size")?.parse(|text| {
                 let size = parse_size(text)?;
                 ensure!(size >= 1024, "`{text}` is less than 1KiB; write it with a unit, like `16MiB`");

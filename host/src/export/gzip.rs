@@ -5,6 +5,9 @@ use std::io::{Read, Write};
 use bytes::Bytes;
 use flate2::Compression;
 
+/// The first bytes of any gzip stream. No OTLP request begins with them.
+pub const MAGIC: [u8; 2] = [0x1f, 0x8b];
+
 pub fn compress(plain: &[u8]) -> Bytes {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Compression::new(3));
     let packed = encoder.write_all(plain).and_then(|()| encoder.finish()).expect("writing to memory cannot fail");

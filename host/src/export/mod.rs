@@ -1,60 +1,61 @@
 //! Exporters: OTLP, the Prometheus endpoint and the terminal.
 
-#[allow(dead_code)]
 mod gzip;
 mod health;
+mod otlp;
 pub mod print;
-pub mod prometheus;
+mod prometheus;
 mod server;
 
-use std::sync::Arc;
+use std::net::SocketAddr;
 
 use opentelemetry::metrics::Meter;
+use tokio::task::JoinSet;
 
+pub use otlp::{Sink, probe};
+
+use self::health::Health;
 use crate::config::Settings;
-use crate::series::{Event, Feed, Snapshot};
-use crate::source::Finding;
+use crate::series::Feed;
 
-/// Everything that carries data out of a running agent.
+/// Everything that carries data out of a running agent. It starts no thread: its tasks run on the caller's runtime.
 pub struct Outlets {
-    health: health::Health,
-    sink: Sink,
+    health: Health,
+    exporter: otlp::Exporter,
+    address: Option<SocketAddr>,
+    server: JoinSet<()>,
 }
 
 impl Outlets {
+    /// Opens the HTTP port, which also serves `routes`, and starts the OTLP exporter.
+    /// A receiver that cannot be reached is no error.
     pub async fn start(settings: &Settings, feed: Feed, routes: axum::Router) -> anyhow::Result<Self> {
-        let health = health::Health::default();
+        let health = Health::new(settings);
+        let (mut address, mut server) = (None, JoinSet::new());
         if let Some(listener) = server::bind(settings.listen).await? {
-            tokio::spawn(server::serve(listener, feed, health.clone(), settings.resource.clone(), routes));
+            address = Some(listener.local_addr()?);
+            server.spawn(server::serve(listener, feed, health.clone(), settings.resource.clone(), routes));
         }
-        Ok(Self { health, sink: Sink(settings.otlp.metrics.is_some()) })
+        Ok(Self { exporter: otlp::Exporter::start(settings, &health)?, health, address, server })
     }
 
+    /// The meter for the agent's own `gpulse.*` metrics. Callbacks run on the runtime's thread, and must not wait.
     pub fn meter(&self) -> Meter {
         self.health.meter()
     }
 
     pub fn sink(&self) -> Sink {
-        self.sink.clone()
+        self.exporter.sink.clone()
     }
 
-    pub async fn shutdown(self) {}
-}
-
-/// The sampling loop's end of the outlets.
-#[derive(Clone)]
-pub struct Sink(bool);
-
-impl Sink {
-    pub fn export(&self, _snapshot: Arc<Snapshot>) {}
-
-    pub fn event(&self, _event: Event) {}
-
-    pub fn pushes(&self) -> bool {
-        self.0
+    /// Where HTTP is served, if anywhere.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.address
     }
-}
 
-pub async fn probe(_settings: &Settings) -> Vec<Finding> {
-    Vec::new()
+    /// Closes the port and sends what the sink was given, for at most five seconds.
+    pub async fn shutdown(mut self) {
+        self.server.shutdown().await;
+        self.exporter.shutdown().await;
+    }
 }

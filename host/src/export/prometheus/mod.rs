@@ -5,4 +5,4 @@ mod names;
 mod page;
 
 pub use cursor::{Cursor, Cursors};
-pub use page::{Page, render};
+pub use page::render;

@@ -1,0 +1,136 @@
+//! Delivers one signal's queue in order, retrying what the specification allows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::link::{Link, Receipt};
+use super::problem::{Cause, Problem};
+use super::queue::{Batch, Loss, Queue};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// The longest `Retry-After` that is honoured in full.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(15 * 60);
+/// How often, and how far apart, a receiver is tried while the agent is stopping.
+const LAST_ATTEMPTS: u32 = 3;
+const LAST_BACKOFF: Duration = Duration::from_millis(100);
+/// How long before the same problem is logged again.
+const REMINDER: Duration = Duration::from_secs(10 * 60);
+
+pub struct Courier {
+    link: Link,
+    queue: Arc<Queue>,
+    in_container: bool,
+    warned: HashMap<Cause, Instant>,
+    /// Whether the log's last word on this signal is a failure.
+    failing: bool,
+    lacks_logs: bool,
+}
+
+impl Courier {
+    pub fn new(link: Link, queue: Arc<Queue>, in_container: bool) -> Self {
+        Self { link, queue, in_container, warned: HashMap::new(), failing: false, lacks_logs: false }
+    }
+
+    /// Runs until `stopping` is set and the queue is empty or cannot be delivered.
+    pub async fn run(mut self, mut stopping: watch::Receiver<bool>) {
+        let mut backoff = FIRST_BACKOFF;
+        let mut last_attempts = 0;
+        loop {
+            let is_stopping = *stopping.borrow() || stopping.has_changed().is_err();
+            let Some(batch) = self.queue.pop() else {
+                if is_stopping {
+                    return;
+                }
+                tokio::select! {
+                    () = self.queue.arrival() => {}
+                    _ = stopping.changed() => {}
+                }
+                continue;
+            };
+            let Some(asked) = self.deliver(batch).await else {
+                backoff = FIRST_BACKOFF;
+                continue;
+            };
+            last_attempts += u32::from(is_stopping);
+            if last_attempts == LAST_ATTEMPTS {
+                return;
+            }
+            let allowed = Instant::now() + asked.min(LONGEST_THROTTLE);
+            // The jitter keeps a fleet from returning all at once.
+            let pause = if is_stopping { LAST_BACKOFF } else { backoff.mul_f64(0.5 + fastrand::f64() / 2.0) };
+            tokio::select! {
+                () = sleep(pause) => {}
+                _ = stopping.changed(), if !is_stopping => {}
+            }
+            sleep_until(allowed).await;
+            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+        }
+    }
+
+    /// One attempt. If the batch is back in the queue, returns how long the receiver asked to be left alone.
+    async fn deliver(&mut self, batch: Batch) -> Option<Duration> {
+        let outcome = self.link.send(&batch).await;
+        self.queue.settle();
+        match outcome {
+            Ok(receipt) => {
+                self.accepted(&batch, receipt);
+                None
+            }
+            Err(problem) => {
+                self.queue.tally.failed(1);
+                self.failed(&problem);
+                match problem.retry {
+                    Some(_) => self.queue.put_back(batch),
+                    None => self.queue.tally.dropped(batch.items, Loss::Refused),
+                }
+                problem.retry
+            }
+        }
+    }
+
+    fn accepted(&mut self, batch: &Batch, Receipt { rejected, remark }: Receipt) {
+        self.queue.tally.sent(batch.items - rejected);
+        if rejected > 0 {
+            self.queue.tally.dropped(rejected, Loss::Rejected);
+        }
+        let is_notable = (rejected > 0 || !remark.is_empty()) && self.is_news(Cause::PartlyRejected);
+        let (endpoint, signal) = (&self.link.endpoint, self.link.endpoint.signal.name());
+        if std::mem::take(&mut self.failing) {
+            tracing::info!("{endpoint} takes {signal} again");
+        }
+        if is_notable {
+            tracing::warn!("{endpoint} rejected {rejected} of {} items of {signal}: {remark}", batch.items);
+        }
+    }
+
+    fn failed(&mut self, problem: &Problem) {
+        let lacks_logs = problem.lacks_logs(&self.link.endpoint);
+        let is_news =
+            if lacks_logs { !std::mem::replace(&mut self.lacks_logs, true) } else { self.is_news(problem.cause) };
+        let (endpoint, signal, detail) = (&self.link.endpoint, self.link.endpoint.signal.name(), &problem.detail);
+        if !is_news {
+            return tracing::debug!("cannot export {signal} to {endpoint}: {detail}");
+        }
+        self.failing = true;
+        let hint = problem.hint(endpoint, self.in_container);
+        if lacks_logs {
+            tracing::warn!("{endpoint} takes no logs, so events are not exported ({detail}); {hint}");
+        } else {
+            let fate = if problem.retry.is_some() { "they are queued" } else { "they are dropped" };
+            tracing::warn!("cannot export {signal} to {endpoint}, so {fate} ({detail}); {hint}");
+        }
+    }
+
+    fn is_news(&mut self, cause: Cause) -> bool {
+        let is_news = self.warned.get(&cause).is_none_or(|then| then.elapsed() >= REMINDER);
+        if is_news {
+            self.warned.insert(cause, Instant::now());
+        }
+        is_news
+    }
+}
