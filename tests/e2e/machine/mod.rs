@@ -1,3 +1,11 @@
 //! The machine as a source: driver faults, events, processes and the node.
 
+mod children;
+mod command;
+mod discovery;
+mod events;
+mod faults;
+mod node;
+mod processes;
 pub mod readings;
+mod rig;

@@ -1,5 +1,6 @@
 //! The GPUs that one vendor's driver has ever listed. They outlast the children that read them.
 
+use super::session::{Answer, Round};
 use super::survey::Found;
 use super::wire::Position;
 use super::{Condition, Reading, State, Vendor};
@@ -28,15 +29,40 @@ impl Gpu {
         self.identity.text(gpu::UUID).is_none()
     }
 
+    /// This GPU's part of a `round`, which also decides its condition.
+    pub fn take_answer(&mut self, round: &mut Round, due: &ColumnSet) -> Reading {
+        let answer = self.position.and_then(|position| round.answers.get_mut(position)?.take());
+        // Only a survey clears a failure: a device that is asked for little would seem to have recovered.
+        let answer = answer.filter(|_| self.condition.state.works());
+        match &answer {
+            Some(Answer::Given(Ok(_))) => self.condition = Condition::OK,
+            Some(Answer::Given(Err(fault))) => self.condition = fault.clone().into(),
+            Some(Answer::Hung) => self.condition = Condition::hung(),
+            Some(Answer::Late) | None => {}
+        }
+        let mut reading = match answer {
+            Some(Answer::Given(Ok(reading))) => {
+                if due.touches(TableKind::Partition) {
+                    self.remember(&reading.partitions);
+                }
+                reading
+            }
+            _ => self.unread(due),
+        };
+        let late = round.late_xids.extract_if(.., |(position, _)| Some(*position) == self.position);
+        reading.xids.splice(0..0, late.map(|(_, xid)| xid));
+        reading
+    }
+
     /// Notes which partitions there are, so that one late answer does not end their series.
-    pub fn remember(&mut self, partitions: &[Row]) {
+    fn remember(&mut self, partitions: &[Row]) {
         if !self.partitions.iter().map(|row| row.id).eq(partitions.iter().map(|row| row.id)) {
             self.partitions = partitions.iter().map(identity_of).collect();
         }
     }
 
     /// What stands for this GPU in a sample to which it gave nothing.
-    pub fn unread(&self, due: &ColumnSet) -> Reading {
+    fn unread(&self, due: &ColumnSet) -> Reading {
         let absence = self.condition.absence().unwrap_or_else(|| Absence::because("the driver did not answer in time"));
         let blank = |row: &Row| {
             let mut row = row.clone();
@@ -107,6 +133,10 @@ impl Roster {
 
     pub fn set_all(&mut self, condition: &Condition) {
         self.gpus.iter_mut().for_each(|gpu| gpu.condition = condition.clone());
+    }
+
+    pub fn working_positions(&self) -> Vec<Position> {
+        self.gpus.iter().filter(|gpu| gpu.condition.state.works()).filter_map(|gpu| gpu.position).collect()
     }
 
     pub fn all_work(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{Fault, Reading, Xid};
 use crate::table::ColumnSet;
 
 /// How long a sample waits for a device, so that one that hangs leaves the next sample on time.
-const PROMPT: Duration = Duration::from_millis(800);
+pub const PROMPT: Duration = Duration::from_millis(800);
 /// For how long after a slow answer a device is waited for until it counts as hung. Else it would never report.
 const SLOW_SPELL: Duration = Duration::from_secs(600);
 /// The first reads load more of the driver, and they are all that `gpulse once` takes.
@@ -48,6 +48,14 @@ pub struct Round {
     /// The errors in answers that came too late.
     pub late_xids: Vec<(Position, Xid)>,
     pub death: Option<Death>,
+}
+
+impl Round {
+    /// Whether every device that was asked gave a reading, or is asleep.
+    pub fn is_complete(&self) -> bool {
+        let is_fine = |answer: &Answer| matches!(answer, Answer::Given(Ok(_) | Err(Fault::Suspended)));
+        self.death.is_none() && self.answers.iter().flatten().all(is_fine)
+    }
 }
 
 impl Session {

@@ -7,10 +7,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Death, Launcher};
 use super::roster::Roster;
-use super::session::{Answer, Round, Session};
+use super::session::{Answer, PROMPT, Round, Session};
 use super::signs::Signs;
-use super::survey::{Surveyed, broken, survey};
-use super::{Condition, Reading, Roots, State, Unavailable, Vendor};
+use super::survey::{Culprit, Found, Surveyed, broken, survey};
+use super::{Condition, Fault, Reading, Roots, State, Unavailable, Vendor};
 use crate::config::Settings;
 use crate::source::Finding;
 use crate::table::{ColumnSet, TableKind};
@@ -96,10 +96,7 @@ impl Supervisor {
         };
         let room = self.session.is_none() || self.launcher.children() <= MOST_CHILDREN_FOR_A_RETRY;
         if room && (self.urgent || self.surveyed.elapsed() >= period) {
-            (self.urgent, self.surveyed) = (false, Instant::now());
-            // Launched here, the child starts its driver while the agent is busy with other things.
-            let first = self.launcher.launch().ok();
-            self.survey = Some(Survey(tokio::spawn(survey(self.launcher.clone(), first, self.trial.clone()))));
+            self.start_survey(None);
         }
     }
 
@@ -131,74 +128,70 @@ impl Supervisor {
 
     /// A reading and a condition for every GPU.
     pub async fn sample(&mut self, due: &ColumnSet) -> Vec<(Reading, Condition)> {
-        self.conclude_survey().await;
-        let working = self.roster.gpus.iter().filter(|gpu| gpu.condition.state.works());
-        let positions: Vec<_> = working.filter_map(|gpu| gpu.position).collect();
-        let mut round = match &mut self.session {
-            Some(session) => session.read(&positions, due).await,
-            None => Round::default(),
-        };
-        if let Some(death) = round.death.take() {
-            self.mourn(death, &mut round);
-        }
-
-        let mut complete = true;
-        let mut readings = Vec::with_capacity(self.roster.gpus.len());
-        for gpu in &mut self.roster.gpus {
-            let answer = gpu.position.and_then(|position| round.answers.get_mut(position)?.take());
-            let answer = answer.filter(|_| gpu.condition.state.works());
-            if matches!(answer, Some(Answer::Late | Answer::Hung | Answer::Given(Err(_)))) {
-                self.trial = with_device_columns(&self.trial, due);
+        self.conclude_survey(self.status.is_none().then_some(self.surveyed + START_PATIENCE)).await;
+        let had_child = self.session.is_some();
+        let mut readings = self.read(due).await;
+        if had_child && self.session.is_none() {
+            // If another child is ready soon enough, the crash costs the other GPUs nothing.
+            self.conclude_survey(Some(Instant::now() + PROMPT)).await;
+            if self.session.is_some() {
+                for (before, _) in std::mem::replace(&mut readings, self.read(due).await) {
+                    let same = readings.iter_mut().find(|(reading, _)| reading.gpu.id == before.gpu.id);
+                    same.into_iter().for_each(|(reading, _)| reading.xids.extend_from_slice(&before.xids));
+                }
             }
-            let given = match answer {
-                Some(Answer::Given(Ok(reading))) => Ok(reading),
-                Some(Answer::Given(Err(fault))) => Err(Some(fault.into())),
-                Some(Answer::Hung) => Err(Some(Condition::hung())),
-                Some(Answer::Late) | None => Err(None),
-            };
-            let mut reading = match given {
-                Ok(reading) => {
-                    gpu.condition = Condition::OK;
-                    if due.touches(TableKind::Partition) {
-                        gpu.remember(&reading.partitions);
-                    }
-                    reading
-                }
-                Err(condition) => {
-                    complete = false;
-                    gpu.condition = condition.unwrap_or_else(|| gpu.condition.clone());
-                    gpu.unread(due)
-                }
-            };
-            let late = round.late_xids.extract_if(.., |(position, _)| Some(*position) == gpu.position);
-            reading.xids.splice(0..0, late.map(|(_, xid)| xid));
-            readings.push((reading, gpu.condition.clone()));
-        }
-        if complete {
-            self.trial = ColumnSet::default();
         }
         readings
     }
 
-    /// Deals with the death of the child in use. Only the device that caused it has failed.
-    fn mourn(&mut self, death: Death, round: &mut Round) {
-        (self.session, self.urgent) = (None, true);
-        match death.culprit.and_then(|culprit| round.answers.get_mut(culprit)) {
-            Some(answer) => *answer = Some(Answer::Given(Err(super::Fault::Failed(death.cause)))),
-            None => tracing::warn!("{} driver: {}; starting another", self.vendor.title(), death.cause),
+    async fn read(&mut self, due: &ColumnSet) -> Vec<(Reading, Condition)> {
+        let mut round = match &mut self.session {
+            Some(session) => session.read(&self.roster.working_positions(), due).await,
+            None => Round::default(),
+        };
+        if !round.is_complete() {
+            self.trial = with_device_columns(&self.trial, due);
+        } else if self.session.is_some() && self.roster.all_work() {
+            self.trial = ColumnSet::default();
         }
+        if let Some(death) = round.death.take() {
+            self.replace_child(death, &mut round);
+        }
+        self.roster.gpus.iter_mut().map(|gpu| (gpu.take_answer(&mut round, due), gpu.condition.clone())).collect()
     }
 
-    async fn conclude_survey(&mut self) {
+    /// Deals with the death of the child in use. Only the device that caused it has failed.
+    fn replace_child(&mut self, Death { culprit, cause }: Death, round: &mut Round) {
+        let among = round.answers.len();
+        let culprit = culprit.filter(|position| *position < among).map(|position| {
+            let fault = Fault::Failed(cause.clone());
+            round.answers[position] = Some(Answer::Given(Err(fault.clone())));
+            Culprit { position, among, found: Found { identity: None, condition: fault.into() } }
+        });
+        if culprit.is_none() {
+            tracing::warn!("{} driver: {cause}; starting another", self.vendor.title());
+        }
+        self.session = None;
+        self.start_survey(culprit);
+    }
+
+    fn start_survey(&mut self, culprit: Option<Culprit>) {
+        (self.urgent, self.surveyed) = (false, Instant::now());
+        // Launched here, the child starts its driver while the agent is busy with other things.
+        let first = self.launcher.launch().ok();
+        self.survey = Some(Survey(tokio::spawn(survey(self.launcher.clone(), first, self.trial.clone(), culprit))));
+    }
+
+    /// Acts on the survey's outcome, if it has one now or by `deadline`.
+    async fn conclude_survey(&mut self, deadline: Option<Instant>) {
         let Some(Survey(task)) = &mut self.survey else { return };
-        let patience = self.surveyed + START_PATIENCE;
-        let outcome = match task.is_finished() {
-            true => Some(task.await),
-            false if self.status.is_none() => timeout_at(patience, task).await.ok(),
-            false => None,
+        let outcome = match deadline {
+            Some(deadline) => timeout_at(deadline, task).await.ok(),
+            None if task.is_finished() => Some(task.await),
+            None => None,
         };
         let Some(outcome) = outcome else {
-            if self.session.is_none() && Instant::now() >= patience {
+            if self.session.is_none() && self.surveyed.elapsed() >= START_PATIENCE {
                 let cause = format!("it has not started in {} s", START_PATIENCE.as_secs());
                 self.fail(State::Hung, broken(cause));
             }
@@ -206,21 +199,23 @@ impl Supervisor {
         };
         self.survey = None;
         match outcome.unwrap_or_else(|error| Err(broken(error.to_string()))) {
-            Ok(surveyed) if self.session.is_none() || self.roster.gains_from(&surveyed.devices) => self.adopt(surveyed),
-            Ok(_) => {}
+            Ok(surveyed) => self.consider(surveyed),
             Err(unavailable) => self.fail(State::Failed, unavailable),
         }
     }
 
-    fn adopt(&mut self, Surveyed { connection, description, devices }: Surveyed) {
+    /// Keeps the child that a survey ended with, if it reads more than the one in use.
+    fn consider(&mut self, Surveyed { connection, description, devices }: Surveyed) {
         let plural = if devices.len() == 1 { "" } else { "s" };
         let summary = format!("{} GPU{plural} through {description}", devices.len());
         if self.status.as_ref().is_none_or(|status| status.as_ref() != Ok(&summary)) {
             tracing::info!("{} driver: {summary}", self.vendor.title());
         }
         self.status = Some(Ok(summary));
-        self.session = Some(Session::new(connection, devices.len()));
-        self.roster.adopt(self.vendor, devices);
+        if self.session.is_none() || self.roster.gains_from(&devices) {
+            self.session = Some(Session::new(connection, devices.len()));
+            self.roster.adopt(self.vendor, devices);
+        }
     }
 
     /// Notes that a new child cannot open the driver. A child that has it open carries on.

@@ -30,16 +30,27 @@ pub struct Found {
     pub condition: Condition,
 }
 
+/// The device that has just crashed a child. Leaving it alone at once brings the others back sooner.
+pub struct Culprit {
+    pub position: Position,
+    /// How many devices that child had. In a list of another length, the position may mean another device.
+    pub among: usize,
+    pub found: Found,
+}
+
 /// Opens the driver in the `first` child, then each device, and reads the `trial` columns from it.
 pub async fn survey(
     launcher: Launcher,
     mut first: Option<Connection>,
     trial: ColumnSet,
+    mut culprit: Option<Culprit>,
 ) -> Result<Surveyed, Unavailable> {
     let mut shunned = BTreeMap::new();
     let mut one_by_one = false;
     loop {
         let (mut connection, inventory) = start(&launcher, first.take()).await?;
+        let culprit = culprit.take().filter(|culprit| culprit.among == inventory.devices);
+        shunned.extend(culprit.map(|culprit| (culprit.position, culprit.found)));
         let untried = Found { identity: None, condition: Condition::OK };
         let mut devices: Vec<_> =
             (0..inventory.devices).map(|at| shunned.get(&at).unwrap_or(&untried).clone()).collect();

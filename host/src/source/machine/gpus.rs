@@ -72,7 +72,8 @@ impl Gpus {
         let found = gpus.len();
         for number in found..self.expected {
             shortfall = [true; 2];
-            let reason = format!("`expected_gpus` is {}, and the drivers and the PCI bus show {found}", self.expected);
+            let reason =
+                format!("`--expected-gpus` is {}, and the drivers and the PCI bus show {found}", self.expected);
             gpus.push(self.stand_in(&format!("expected/{number}"), reason));
         }
         self.look(shortfall);

@@ -48,7 +48,7 @@ impl Incidents {
     }
 
     pub fn finding(&self) -> Finding {
-        let off = || Finding::fine("kernel log", "not read, because `kernel_log` is off");
+        let off = || Finding::fine("kernel log", "not read, because of `--kernel-log off`");
         self.kernel_log.as_ref().map_or_else(off, KernelLog::finding)
     }
 }

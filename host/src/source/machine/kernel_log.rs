@@ -11,7 +11,7 @@ use crate::source::Finding;
 const LONGEST_RECORD: usize = 8192;
 /// The most reads in one sample. The rest of a flood waits for the next.
 const MOST_READS: usize = 4096;
-const FIX: &str = "run the agent with CAP_SYSLOG and access to /dev/kmsg, or set `kernel_log` to `off`";
+const FIX: &str = "run the agent with CAP_SYSLOG and access to /dev/kmsg, or with `--kernel-log off`";
 
 /// A line about a GPU.
 #[derive(Debug, PartialEq)]

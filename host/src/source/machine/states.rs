@@ -53,7 +53,7 @@ impl States {
                 State::Suspended => return Some(Finding::fine(label, detail)),
                 State::Hung | State::Failed => "look for the driver's errors in `dmesg`, then reset the GPU or reboot",
                 State::Lost => "reboot; if it happens again, check the card's power, cooling and seating",
-                State::Missing => "check `lspci -k` and `dmesg`, that the driver is loaded, and `expected_gpus`",
+                State::Missing => "check `lspci -k` and `dmesg`, that the driver is loaded, and `--expected-gpus`",
             };
             Some(Finding::problem(label, detail, fix))
         };

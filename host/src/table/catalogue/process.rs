@@ -7,7 +7,7 @@ use super::{Definition as D, TableKind};
 columns! { Process;
     /// The GPU that the process holds.
     GPU = D::link("gpu", TableKind::Gpu, Slow);
-    /// The partition that it holds, if any.
+    /// The partition that it holds, if any. A process that holds several has a row for each.
     PARTITION = D::link("partition", TableKind::Partition, Slow);
     /// The process id, as the host's PID namespace numbers it.
     PID = D::number("pid", Unit::None, Slow);
@@ -15,7 +15,8 @@ columns! { Process;
     KIND = D::text("kind", Slow);
     /// The memory that the process holds on this GPU.
     MEMORY_USED = D::number("memory.used", Bytes, Slow);
-    /// The share of time in which the GPU ran this process's work, since the reading before.
+    /// The share of time in which the GPU ran this process's work, since the reading before. For a ROCm compute
+    /// process it is the share of compute units that it occupies at the moment of reading.
     UTILIZATION = D::number("utilization", Ratio, Slow);
     /// The process's use of the video encoders.
     UTILIZATION_ENCODER = D::number("utilization.encoder", Ratio, Slow);
