@@ -205,6 +205,12 @@ impl FakeNvml {
         let _ = fs::remove_file(self.path("libnvidia-ml.so.1"));
     }
 
+    /// An empty folder for `--sys-root`, which keeps the machine's own GPUs out of a test.
+    pub fn sys_root(&self) -> PathBuf {
+        fs::create_dir_all(self.path("sys")).unwrap();
+        self.path("sys")
+    }
+
     pub fn card(&self, index: usize) -> &Card {
         &self.scenario.gpus[index]
     }
@@ -253,7 +259,8 @@ impl FakeNvml {
         held.collect()
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    /// A file in the fake's own temporary folder.
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 }

@@ -1,0 +1,46 @@
+//! What sampling costs in driver calls.
+
+use std::collections::BTreeMap;
+
+use super::fake::{Card, FakeNvml};
+use super::*;
+
+/// The functions that are called on about every sample, with their calls for each Xid poll, which every sample has.
+fn calls_per_sample(card: Card, columns: &str) -> BTreeMap<String, u64> {
+    let fake = FakeNvml::new([card]);
+    let watch = watch(&fake, columns);
+    let calls_after = |polls| {
+        watch.until("more samples", |_| fake.calls("nvmlEventSetWait_v2") >= polls);
+        fake.all_calls()
+    };
+    let (before, after) = (calls_after(8), calls_after(28));
+    let growth = |function: &str| (after[function] - before.get(function).unwrap_or(&0)) as f64;
+    let rate = |function: &str| (growth(function) / growth("nvmlEventSetWait_v2")).round() as u64;
+    after.keys().map(|function| (function.clone(), rate(function))).filter(|(_, rate)| *rate > 0).collect()
+}
+
+fn once_each(functions: &[&str]) -> BTreeMap<String, u64> {
+    functions.iter().chain(&["nvmlEventSetWait_v2"]).map(|function| (function.to_string(), 1)).collect()
+}
+
+#[test]
+fn utilization_and_energy_are_two_calls() {
+    let calls = calls_per_sample(Card::h100(), "gpu.uuid,gpu.utilization,gpu.energy,gpu-partition.utilization");
+    assert_eq!(calls, once_each(&["nvmlDeviceGetUtilizationRates", "nvmlDeviceGetTotalEnergyConsumption"]));
+}
+
+#[test]
+fn columns_that_share_a_call_make_it_once() {
+    let calls = calls_per_sample(Card::h100(), "gpu.memory.*,gpu.rows.*,gpu.throttle.*_thermal,gpu.throttle.idle");
+    let functions =
+        ["nvmlDeviceGetMemoryInfo_v2", "nvmlDeviceGetRemappedRows", "nvmlDeviceGetCurrentClocksEventReasons"];
+    assert_eq!(calls, once_each(&functions));
+}
+
+#[test]
+fn what_a_card_refuses_is_not_asked_on_every_sample() {
+    let fake = FakeNvml::new([Card::l40s()]);
+    let watch = watch(&fake, "gpu.fan.speed,gpu.power");
+    watch.until("twenty readings", |_| fake.calls("nvmlDeviceGetPowerUsage") >= 20);
+    assert!(fake.calls("nvmlDeviceGetFanSpeed_v2") < 10, "{:?}", fake.all_calls());
+}

@@ -1,0 +1,86 @@
+//! `scripts/gpu-check`, with a stand-in for `nvidia-smi`.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::fake::{Card, FakeNvml};
+use crate::support::tools::{checkout, tool};
+
+/// What a run printed, and how it ended.
+pub struct Outcome {
+    pub code: i32,
+    pub text: String,
+}
+
+impl Outcome {
+    /// The names of the readings that got `verdict`.
+    pub fn readings(&self, verdict: &str) -> Vec<&str> {
+        self.text.lines().filter_map(|line| line.strip_prefix(verdict)?.trim_start().split("  ").next()).collect()
+    }
+}
+
+/// Checks gpulse on `fake`, with only Python and the stand-in on PATH. `smi` is the stand-in's variable, if there is one.
+pub fn check(fake: &FakeNvml, smi: Option<(&str, &Path)>, flags: &[&str]) -> Outcome {
+    let python = Command::new("python3").args(["-c", "import sys; print(end=sys.executable)"]).output().unwrap();
+    let bin = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(String::from_utf8(python.stdout).unwrap(), bin.path().join("python3")).unwrap();
+    if smi.is_some() {
+        std::os::unix::fs::symlink(checkout().join("tests/e2e/nvidia/smi.py"), bin.path().join("nvidia-smi")).unwrap();
+    }
+    let mut command = Command::new(checkout().join("scripts/gpu-check"));
+    command
+        .args(["--seconds", "5"])
+        .args(flags)
+        .arg(env!("CARGO_BIN_EXE_gpulse"))
+        .arg("--sys-root")
+        .arg(fake.sys_root());
+    command.env_clear().envs(fake.env()).envs(smi).env("PATH", bin.path()).env("PYTHONPATH", tool("nvidia"));
+    let output = command.env("GPULSE_KERNEL_LOG", "/dev/null").output().unwrap();
+    Outcome {
+        code: output.status.code().unwrap(),
+        text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    }
+}
+
+/// Checks gpulse on `ours` against a tool that sees `theirs`.
+fn compare(ours: Vec<Card>, theirs: Vec<Card>) -> Outcome {
+    let theirs = FakeNvml::new(theirs);
+    check(&FakeNvml::new(ours), Some(("SMI_SCENARIO", &theirs.path("scenario"))), &[])
+}
+
+#[test]
+fn it_passes_when_values_agree_within_their_tolerance() {
+    let moved = Card::h100().with("temperature", 60).with("power", 635_000);
+    let outcome = compare(vec![Card::h100(), Card::l40s()], vec![moved, Card::l40s()]);
+    assert_eq!(outcome.code, 0, "{}", outcome.text);
+    for reading in
+        ["power", "energy per second, against power", "profile.sm, at most profile.graphics", "memory of process 20038"]
+    {
+        assert!(outcome.readings("ok").contains(&reading), "{reading} is not in\n{}", outcome.text);
+    }
+}
+
+#[test]
+fn it_fails_on_each_kind_of_difference() {
+    let mut wrong = Card::h100().with("temperature", 70).with("fan.0", 0).without("memory").without("process2");
+    wrong.set("energy", "0 +5000/s").set("gpm.2", 10);
+    let outcome = compare(vec![wrong], vec![Card::h100(), Card::l40s()]);
+    let expected = [
+        "memory.used",
+        "temperature",
+        "fan.speed",
+        "energy per second, against power",
+        "profile.occupancy, at most profile.sm",
+        "profile.tensor, at most profile.sm",
+        "memory of process 11345",
+        "the GPU",
+    ];
+    assert_eq!((outcome.code, outcome.readings("DIFFERS")), (1, expected.into()), "{}", outcome.text);
+}
+
+#[test]
+fn it_says_when_the_machine_has_no_tool() {
+    let outcome = check(&FakeNvml::new([Card::h100()]), None, &[]);
+    assert_eq!(outcome.code, 2, "{}", outcome.text);
+    assert!(outcome.text.contains("neither nvidia-smi nor rocm-smi"), "{}", outcome.text);
+}
