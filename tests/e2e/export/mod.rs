@@ -1,1 +1,12 @@
 //! Settings, OTLP and the Prometheus endpoint.
+
+mod delivery;
+mod hints;
+mod printing;
+pub mod receiver;
+mod rig;
+mod scrape;
+mod series;
+mod settings;
+pub mod stores;
+mod tls;
