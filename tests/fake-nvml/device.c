@@ -253,7 +253,7 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
     return NVML_SUCCESS;
 }
 
-/* `field.ID.link` is the value on each NVLink link: a scope names one link, and UINT_MAX their sum where NVML has one. */
+/* `field.ID.link` is the value on each NVLink link. A scope names a link, or with UINT_MAX asks for their sum. */
 static nvmlReturn_t read_field(nvmlDevice_t device, nvmlFieldValue_t *field) {
     unsigned id = field->fieldId;
     unsigned long long number, links;

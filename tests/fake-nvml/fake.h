@@ -12,7 +12,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* A handle holds a GPU's index and, for a MIG device, its slot. So a slot's handle outlives a re-slicing, as in NVML. */
+/* A handle holds a GPU's index and, for a MIG device, its slot. So it outlives a re-slicing, as in NVML. */
 static inline nvmlDevice_t handle(unsigned gpu, int slot) {
     return (nvmlDevice_t)(uintptr_t)((gpu + 1) | (unsigned)(slot + 1) << 16);
 }

@@ -1,6 +1,6 @@
 //! Drivers that are old, that refuse, or that give nonsense.
 
-use super::fake::{Card, FakeNvml, Fault, GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, RESET_REQUIRED, UNKNOWN_ERROR};
+use super::fake::*;
 use super::*;
 
 /// What came after driver 470, near enough.
@@ -113,14 +113,7 @@ fn a_lost_gpu_keeps_its_row_and_its_last_xid() {
     let mut fake = FakeNvml::new(Card::l40s().times(2));
     let watch = watch(&fake, EVERYTHING);
     let before = settle(&watch);
-    // The poll holds the GPU's thread, so that the next pass meets the Xid and the loss together.
-    fake.system(|system| system.fault("nvmlEventSetWait_v2", Fault::Hang));
-    let polls = fake.calls("nvmlEventSetWait_v2");
-    crate::support::agent::eventually("a poll", || (fake.calls("nvmlEventSetWait_v2") >= polls + 2).then_some(()));
-    fake.change(|scenario| {
-        scenario.system.heal();
-        scenario.gpus[1].xid(79).fault("*", GPU_IS_LOST);
-    });
+    fake.gpu(1, |gpu| gpu.xid(79).fault("*", GPU_IS_LOST));
     let lost = until_gpu(&watch, 1, "the GPU to be lost", is_in("lost"));
     assert_eq!((&lost.id, lost.number("power")), (&before.rows("gpu")[1].id, None));
     until_gpu(&watch, 0, "the other GPU", |gpu| gpu.number("power").is_some());
@@ -168,4 +161,27 @@ fn a_suspended_gpu_is_not_woken() {
     assert_eq!((fake.all_calls(), fake.calls("nvmlDeviceGetPowerUsage")), (calls, 0));
     std::fs::write(power.join("runtime_status"), "active\n").unwrap();
     until_gpu(&watch, 0, "the GPU to wake", |gpu| gpu.number("power") == Some(84.24));
+}
+
+#[test]
+fn a_crash_while_measuring_pcie_throughput_fails_only_that_gpu() {
+    let mut fake = FakeNvml::new(Card::l40s().times(2));
+    fake.gpu(1, |gpu| gpu.fault("nvmlDeviceGetPcieThroughput", Fault::Segfault));
+    watch(&fake, "gpu").until("one GPU to fail and the other to be read", |sample| {
+        matches!(sample.rows("gpu"), [good, bad] if good.number("pcie.receive").is_some() && is_in("failed")(bad))
+    });
+}
+
+#[test]
+fn a_driver_that_does_not_start_is_explained() {
+    let mut fake = FakeNvml::new([Card::l40s()]);
+    let module = fake.sys_root().join("module/nvidia");
+    std::fs::create_dir_all(&module).unwrap();
+    std::fs::write(module.join("version"), "580.65.06\n").unwrap();
+    for (fault, advice) in
+        [(DRIVER_NOT_LOADED, "modprobe nvidia"), (VERSION_MISMATCH, "(now 580.65.06)"), (NO_PERMISSION, "/dev/nvidiactl")]
+    {
+        fake.system(|system| system.fault("init", fault));
+        watch(&fake, "gpu").agent.line(advice);
+    }
 }

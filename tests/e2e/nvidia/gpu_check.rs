@@ -19,7 +19,7 @@ impl Outcome {
     }
 }
 
-/// Checks gpulse on `fake`, with only Python and the stand-in on PATH. `smi` is the stand-in's variable, if there is one.
+/// Checks gpulse on `fake`. PATH has only Python and, if `smi` gives it its variable, the stand-in.
 pub fn check(fake: &FakeNvml, smi: Option<(&str, &Path)>, flags: &[&str]) -> Outcome {
     let python = Command::new("python3").args(["-c", "import sys; print(end=sys.executable)"]).output().unwrap();
     let bin = tempfile::tempdir().unwrap();

@@ -119,7 +119,7 @@ impl Device for Card {
             return Err(Fault::Suspended);
         }
         let mut pass = Pass::default();
-        let events = self.xids.drain(&self.gpu, &mut pass);
+        let mut events = self.xids.drain(&self.gpu, &mut pass);
         let processes_due = Processes::are_due(due);
         if processes_due || due.contains(PARTITION_MODE) || self.mig.is_outdated(due) {
             self.scan(&mut pass);
@@ -137,7 +137,12 @@ impl Device for Card {
         let traits = Traits { identity: &self.identity.row, mig: self.mig.enabled == Ok(true) };
         partitions.iter_mut().chain([&mut gpu]).for_each(|row| traits.explain(row, due));
 
-        match if pass.is_doubtful() { self.cross_check() } else { pass.fault } {
+        let fault = if pass.is_doubtful() { self.cross_check() } else { pass.fault };
+        if fault.is_some() {
+            // The Xid that explains the fault may have come during this reading.
+            events.extend(self.xids.drain(&self.gpu, &mut Pass::default()));
+        }
+        match fault {
             Some(fault) if events.is_empty() => return Err(fault),
             fault => self.postponed = fault,
         }

@@ -1,7 +1,7 @@
 //! The columns that name a GPU.
 
 use super::calls::Gpu;
-use super::errors::{Answer, Pass, fatal, is_refusal};
+use super::errors::{Answer, Pass, absence, fatal, is_refusal};
 use super::query::{Query, one};
 use super::units::plain;
 use crate::source::driver::Fault;
@@ -22,7 +22,7 @@ impl Identity {
         // These decide the row's id and how the GPU is read, so a GPU that fails to give them is opened again later.
         let required = |answer: Answer<String>| match answer {
             Err(error) if !is_refusal(&error) => Err(fatal(&error)),
-            answer => Ok(answer.map_err(|error| super::errors::absence(&error))),
+            answer => Ok(answer.map_err(|error| absence(&error))),
         };
         let (uuid, name, address) = (required(gpu.uuid())?, required(gpu.name())?, required(pci_address(gpu))?);
         let uuid = uuid.or_else(|_| address.clone()).unwrap_or_else(|_| format!("nvidia-{index}"));

@@ -12,7 +12,7 @@ use super::profile::Profiler;
 use super::query::{Query, several};
 use crate::table::catalogue::Pace;
 use crate::table::catalogue::partition::*;
-use crate::table::{Absence, ColumnSet, Row, RowId, TableKind};
+use crate::table::{Absence, Column, ColumnSet, Row, RowId, TableKind};
 
 /// How long a layout is trusted by readings that do not go through a MIG device's handle.
 const LAYOUT_LIFE: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ impl Mig {
     ///
     /// After a re-slicing an old handle silently names another device, so whatever uses one needs a scan first.
     pub fn is_outdated(&self, due: &ColumnSet) -> bool {
-        let frequent = |column: crate::table::Column| matches!(column.definition().pace, Pace::Always | Pace::Sample);
+        let frequent = |column: Column| matches!(column.definition().pace, Pace::Always | Pace::Sample);
         let aged = self.scanned.elapsed() >= LAYOUT_LIFE || self.enabled.is_err();
         due.of(TableKind::Partition).any(|column| aged || !frequent(column))
     }
@@ -58,8 +58,8 @@ impl Mig {
         self.scanned = Instant::now();
         let found = match pass.ask(&mut self.retry, || gpu.mig_mode()) {
             Ok(mode) if mode.current == NVML_DEVICE_MIG_ENABLE => pass.ask_once(|| list(gpu, self.parent)).map(Some),
-            Err(absence) if !self.retry.was_refused() => Err(absence),
-            _ => Ok(None),
+            Ok(_) | Err(Absence::Unsupported) => Ok(None),
+            Err(unknown) => Err(unknown),
         };
         self.enabled = found.as_ref().map(Option::is_some).map_err(Clone::clone);
         let Ok(found) = found.map(Option::unwrap_or_default) else { return };

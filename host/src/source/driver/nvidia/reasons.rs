@@ -34,7 +34,7 @@ impl Traits<'_> {
         Some(match (family, column) {
             _ if column.definition().vendors == Vendors::Amd => return None,
             _ if profiled && before("hopper") => {
-                "NVML has profiling counters (GPM) only since Hopper; on older GPUs only DCGM's closed module reads them"
+                "NVML reads profiling counters (GPM) only since Hopper; before it only DCGM's closed module does"
             }
             (_, PROFILE_NVLINK_RECEIVE | PROFILE_NVLINK_TRANSMIT) | ("interconnect", _) if self.mig => {
                 "NVML reports no NVLink while MIG is on"
