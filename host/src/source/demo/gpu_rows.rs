@@ -76,6 +76,8 @@ pub fn gpu(card: &Card, fraction: f64) -> Row {
         (TEMPERATURE, temperature), (TEMPERATURE_HOTSPOT, temperature),
         (TEMPERATURE_MEMORY, temperature + (load * 5.0).round()), (TEMPERATURE_MEMORY_LIMIT, model.slowdown + 6.0),
         (TEMPERATURE_LIMIT_SLOWDOWN, model.slowdown), (TEMPERATURE_LIMIT_SHUTDOWN, model.slowdown + 6.0),
+        (TEMPERATURE_MARGIN, model.slowdown - 2.0 - temperature),
+        (TEMPERATURE_MARGIN_SLOWDOWN, -2.0), (TEMPERATURE_MARGIN_SHUTDOWN, -8.0),
         (POWER, card.power()), (ENERGY, totals.energy),
         (POWER_LIMIT, model.power_limit), (POWER_LIMIT_CONFIGURED, model.power_limit),
         (POWER_LIMIT_DEFAULT, model.power_limit), (POWER_LIMIT_MAX, model.power_limit),

@@ -16,6 +16,7 @@ mod properties;
 mod ras;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "rocm/unsupported.rs")]
 mod rocm;
+mod sample;
 mod slot;
 mod sysfs;
 mod throttle;

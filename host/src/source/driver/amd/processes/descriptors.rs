@@ -18,6 +18,8 @@ const SHARED_FOR: Duration = Duration::from_millis(500);
 /// A process with this many descriptors and no GPU among them, such as a proxy, is walked once in `CROWDED_FOR`.
 const CROWD: usize = 1024;
 const CROWDED_FOR: Duration = Duration::from_secs(60);
+/// The kernel gives the first PID namespace this fixed number.
+const HOST_NAMESPACE: &str = "pid:[4026531836]";
 
 pub struct Descriptor {
     pub pid: u32,
@@ -72,7 +74,8 @@ impl Descriptors {
         crowded.retain(|_, walked| walked.elapsed() < CROWDED_FOR);
         let root = Folder::new(&self.root);
         let (mut descriptors, mut refused) = (Vec::new(), false);
-        for pid in root.numbered("") {
+        let pids = root.numbered("");
+        for &pid in &pids {
             if crowded.contains_key(&pid) {
                 continue;
             }
@@ -82,10 +85,13 @@ impl Descriptors {
                 Err(error) => refused |= error.kind() == ErrorKind::PermissionDenied,
             }
         }
-        // Kernel threads show in the host's PID namespace only, and `hidepid` hides them too.
-        let whole = root.text("2/comm").is_ok_and(|name| name == "kthreadd");
-        let own_namespace = std::fs::read_link(self.root.join("self/ns/pid"));
-        let host_pids = whole || own_namespace.is_ok_and(|link| link.as_os_str() == "pid:[4026531836]");
+        // Kernel threads show in the host's PID namespace only, and `hidepid` hides them too. A copy of a proc
+        // filesystem has no namespace links, and is taken at its word.
+        let namespaces: Vec<_> =
+            ["1", "self"].iter().flat_map(|pid| self.root.join(pid).join("ns/pid").read_link()).collect();
+        let whole =
+            root.text("2/comm").is_ok_and(|name| name == "kthreadd") || namespaces.is_empty() && !pids.is_empty();
+        let host_pids = whole || namespaces.iter().any(|link| link.as_os_str() == HOST_NAMESPACE);
         let hidden = if !host_pids {
             Some(format!("{} does not show the host's processes; add `--pid=host`", self.root.display()))
         } else if refused || !whole {

@@ -31,7 +31,7 @@ impl Library {
     /// The library, once it has started and read every card in a process that was free to die of it.
     pub fn load() -> Result<Self, String> {
         // The library otherwise takes locks in /dev/shm. It cannot start where that is read-only, and a lock that a
-        // killed agent held would stall the node's `rocm-smi`.
+        // killed agent held would stall the node's `rocm-smi`. ROCm 5 takes them regardless.
         // SAFETY: `amd::open` runs before there is a thread that reads the environment other than through `std`.
         unsafe { std::env::set_var("RSMI_MUTEX_THREAD_ONLY", "1") };
         let path = trial::run(|| {
@@ -48,8 +48,9 @@ impl Library {
 
     fn start(path: &'static str) -> Result<Self, String> {
         // SAFETY: `path` names ROCm SMI, whose `rsmi_init` takes its flags by value.
-        let mut raw = unsafe { RawRsmi::with_path(0, path) }
-            .map_err(|status| format!("{path} failed to start with {status:?}; it needs KFD, which some cards lack"))?;
+        let mut raw = unsafe { RawRsmi::with_path(0, path) }.map_err(|status| {
+            format!("{path} failed to start with {status:?}; it needs KFD and, in ROCm 5, a writable /dev/shm")
+        })?;
         // SAFETY: the call fills the one `u32`.
         let count = scalar(|count| unsafe { raw.rsmi_num_monitor_devices(count) }).unwrap_or(0);
         if count == 0 {
