@@ -178,9 +178,11 @@ fn a_driver_that_does_not_start_is_explained() {
     let module = fake.sys_root().join("module/nvidia");
     std::fs::create_dir_all(&module).unwrap();
     std::fs::write(module.join("version"), "580.65.06\n").unwrap();
-    for (fault, advice) in
-        [(DRIVER_NOT_LOADED, "modprobe nvidia"), (VERSION_MISMATCH, "(now 580.65.06)"), (NO_PERMISSION, "/dev/nvidiactl")]
-    {
+    for (fault, advice) in [
+        (DRIVER_NOT_LOADED, "modprobe nvidia"),
+        (VERSION_MISMATCH, "(now 580.65.06)"),
+        (NO_PERMISSION, "/dev/nvidiactl"),
+    ] {
         fake.system(|system| system.fault("init", fault));
         watch(&fake, "gpu").agent.line(advice);
     }

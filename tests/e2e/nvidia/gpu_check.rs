@@ -13,6 +13,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        let output = command.env("GPULSE_KERNEL_LOG", "/dev/null").output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        Self { code: output.status.code().unwrap(), text }
+    }
+
     /// The names of the readings that got `verdict`.
     pub fn readings(&self, verdict: &str) -> Vec<&str> {
         self.text.lines().filter_map(|line| line.strip_prefix(verdict)?.trim_start().split("  ").next()).collect()
@@ -35,11 +41,7 @@ pub fn check(fake: &FakeNvml, smi: Option<(&str, &Path)>, flags: &[&str]) -> Out
         .arg("--sys-root")
         .arg(fake.sys_root());
     command.env_clear().envs(fake.env()).envs(smi).env("PATH", bin.path()).env("PYTHONPATH", tool("nvidia"));
-    let output = command.env("GPULSE_KERNEL_LOG", "/dev/null").output().unwrap();
-    Outcome {
-        code: output.status.code().unwrap(),
-        text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    }
+    Outcome::of(&mut command)
 }
 
 /// Checks gpulse on `ours` against a tool that sees `theirs`.
@@ -83,4 +85,30 @@ fn it_says_when_the_machine_has_no_tool() {
     let outcome = check(&FakeNvml::new([Card::h100()]), None, &[]);
     assert_eq!(outcome.code, 2, "{}", outcome.text);
     assert!(outcome.text.contains("neither nvidia-smi nor rocm-smi"), "{}", outcome.text);
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn it_compares_an_amd_card_with_the_real_rocm_smi() {
+    let Some(shared) = crate::support::tools::shared() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let [real, altered] = ["real", "altered"].map(|name| {
+        let (root, mut lay_out) = (folder.path().join(name), Command::new(shared.join("tools/amd-sysfs")));
+        assert!(lay_out.arg(&root).arg(shared.join("captures/amd/rx580")).status().unwrap().success());
+        root
+    });
+    std::fs::write(altered.join("class/drm/card0/device/gpu_busy_percent"), "90\n").unwrap();
+
+    // `rocm-smi` reads only /sys, so it runs where that is the captured card's.
+    let check = |sys_root: &Path| {
+        let mut command = Command::new("unshare");
+        command.args(["-Urm", "sh", "-c", r#"mount --bind "$0" /sys && mount -t tmpfs none /dev/shm && exec "$@""#]);
+        command.arg(&real).arg(checkout().join("scripts/gpu-check")).args(["--seconds", "1", "--strict"]);
+        command.arg(env!("CARGO_BIN_EXE_gpulse")).arg("--sys-root").arg(sys_root).env_clear();
+        Outcome::of(command.env("PATH", format!("{}:/usr/bin:/bin", tool("rocm-smi-7.0.2/bin").display())))
+    };
+    let outcome = check(&real);
+    assert!(outcome.code == 0 && outcome.readings("ok").len() > 10, "{}", outcome.text);
+    let outcome = check(&altered);
+    assert_eq!((outcome.code, outcome.readings("DIFFERS")), (1, vec!["utilization"]), "{}", outcome.text);
 }
