@@ -62,7 +62,7 @@ fn a_gpu_that_is_plugged_in_is_found() {
     rig.nvidia_pci(ADDRESSES[1], Some("nvidia"));
     let sample = watch.until_states(&["ok"; 2]);
     assert_eq!(sample.texts("gpu", "pci.address"), ADDRESSES[..2]);
-    assert!(watch.changes(&sample.rows("gpu")[0]).is_empty());
+    assert_eq!([0, 1].map(|index| watch.changes(&sample.rows("gpu")[index])), [vec![], vec!["ok"]]);
 }
 
 #[test]

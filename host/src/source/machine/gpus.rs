@@ -131,6 +131,7 @@ impl Gpus {
         // A GPU that is listed without an address is one of these.
         let without_address = addresses().filter(Option::is_none).count();
         let cards = self.bus.offered(supervisor.vendor).filter(|card| !is_listed(card)).skip(without_address);
+        let cards = cards.filter(|card| !self.bus.arrivals.contains(&card.address));
         let stand_in = |card: &Card| {
             let why = match (supervisor.unavailable(), &card.driver) {
                 (_, None) => "no kernel driver is bound to it".into(),

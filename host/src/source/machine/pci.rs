@@ -23,12 +23,15 @@ pub struct Bus {
     functions: HashMap<OsString, Option<Vendor>>,
     /// By address.
     pub cards: Vec<Card>,
+    /// The addresses of the cards that came with the latest scan. Their driver may not be ready yet.
+    pub arrivals: Vec<String>,
 }
 
 impl Bus {
     pub fn new(roots: Roots) -> Self {
-        let mut bus = Self { roots, functions: HashMap::new(), cards: Vec::new() };
+        let mut bus = Self { roots, functions: HashMap::new(), cards: Vec::new(), arrivals: Vec::new() };
         bus.scan();
+        bus.arrivals.clear();
         bus
     }
 
@@ -44,6 +47,8 @@ impl Bus {
         }
         cards.sort_by(|a, b| a.address.cmp(&b.address));
         let before = std::mem::replace(&mut self.cards, cards);
+        let is_new = |card: &&Card| before.iter().all(|old| old.address != card.address || old.withheld);
+        self.arrivals = self.cards.iter().filter(is_new).map(|card| card.address.clone()).collect();
         let changed = |vendor: &Vendor| {
             let theirs = |card: &&Card| card.vendor == *vendor;
             !before.iter().filter(theirs).eq(self.cards.iter().filter(theirs))

@@ -11,7 +11,7 @@ use super::redact::redact;
 use crate::table::Absence;
 
 /// The most of a command line that is searched for secrets, and the most that is then kept.
-const LONGEST_READ: usize = 32 * 1024;
+const LONGEST_READ: usize = 8192;
 const LONGEST_KEPT: usize = 4096;
 /// The kernel cuts a process's name to this length.
 const LONGEST_NAME: usize = 15;
