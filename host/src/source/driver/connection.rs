@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -26,8 +26,8 @@ const TIME_TO_DIE: Duration = Duration::from_millis(500);
 pub struct Launcher {
     vendor: Vendor,
     roots: Roots,
-    /// Each child holds a clone of the inner `Arc` until it is reaped.
-    census: Arc<Arc<()>>,
+    /// Each child holds a weak reference to this until it is reaped.
+    census: Arc<()>,
 }
 
 impl Launcher {
@@ -36,7 +36,7 @@ impl Launcher {
     }
 
     pub fn children(&self) -> usize {
-        Arc::strong_count(&*self.census) - 1
+        Arc::weak_count(&self.census)
     }
 
     /// Waits a short time for the children that were dropped to end.
@@ -62,7 +62,7 @@ impl Launcher {
             tokio::spawn(log_output(self.vendor, stdout));
             tokio::spawn(log_output(self.vendor, stderr));
         }
-        let process = Some((child, Arc::clone(&*self.census)));
+        let process = Some((child, Arc::downgrade(&self.census)));
         Ok(Connection { socket: UnixStream::from_std(ours)?, received: BytesMut::new(), frame: Vec::new(), process })
     }
 }
@@ -85,7 +85,7 @@ pub struct Connection {
     socket: UnixStream,
     received: BytesMut,
     frame: Vec<u8>,
-    process: Option<(Child, Arc<()>)>,
+    process: Option<(Child, Weak<()>)>,
 }
 
 /// How a child ended that was not asked to.

@@ -93,3 +93,38 @@ fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Flags;
+
+    #[tokio::test]
+    async fn each_problem_is_found_with_its_fix() {
+        let root = tempfile::tempdir().unwrap();
+        let path = |name| root.path().join(name);
+        std::fs::create_dir_all(path("self/ns")).unwrap();
+        std::os::unix::fs::symlink("pid:[4026532999]", path("self/ns/pid")).unwrap();
+        // Released, the machine starts no child.
+        std::fs::write(path("release"), "").unwrap();
+        let mut settings = Settings::load(&Flags::default(), Default::default()).unwrap();
+        (settings.sys_root, settings.proc_root) = (path(""), path(""));
+        (settings.release_file, settings.kernel_log) = (path("release"), Some(path("kmsg")));
+
+        let mut machine = Machine::new(&settings);
+        machine.sample(Timestamp::now(), &ColumnSet::all()).await;
+        let findings = machine.findings();
+        for (subject, fix) in [
+            ("GPU drivers", "remove"),
+            ("GPU processes", "--pid=host"),
+            ("kernel log", "CAP_SYSLOG"),
+            ("node memory", "--proc-root"),
+        ] {
+            let finding = findings.iter().find(|finding| finding.subject == subject);
+            assert!(
+                finding.and_then(|finding| finding.fix.as_ref()).is_some_and(|text| text.contains(fix)),
+                "{findings:#?}"
+            );
+        }
+    }
+}

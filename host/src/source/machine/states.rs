@@ -84,3 +84,25 @@ fn label(row: &Row) -> String {
         None => format!("GPU ({})", details.join(", ")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::{Absence, TableKind};
+
+    #[test]
+    fn a_failing_gpu_is_a_problem_until_it_recovers() {
+        let mut gpu = Row::new(TableKind::Gpu, RowId(1));
+        gpu.set(gpu::INDEX, 3.0).set(gpu::VENDOR, "nvidia");
+        let reading = Reading { gpu, partitions: Vec::new(), processes: Err(Absence::NotRead), xids: Vec::new() };
+        let mut states = States::default();
+
+        states.follow(&[(reading.clone(), Condition::new(State::Lost, "it fell off"))]);
+        let [finding] = &states.findings()[..] else { panic!("one finding") };
+        assert_eq!((&*finding.subject, &*finding.detail), ("GPU 3 (nvidia)", "lost: it fell off"));
+        assert!(finding.fix.is_some());
+
+        assert_eq!(states.follow(&[(reading, Condition::OK)]), [Event::state(RowId(1), State::Ok)]);
+        assert!(states.findings().is_empty());
+    }
+}
