@@ -191,3 +191,25 @@ fn the_library_is_left_alone_for_another_root_or_beside_a_suspended_card() {
     assert!(log.contains("could wake a suspended card"), "{log}");
     assert_numbers(&card, &[("utilization", 0.4)]);
 }
+
+#[test]
+fn each_of_several_cards_gets_its_own_readings_from_the_library() {
+    let tree = Tree::default();
+    // The second card is divided, so the library's numbers for the later ones may differ from ours.
+    let cards = [tree.mi300x(0), tree.mi300x(1), tree.mi300x(2), tree.radeon(3)];
+    cards[1].divide("QPX", 4, "NPS1");
+    (1..).zip(&cards).for_each(|(tens, card)| card.set("gpu_busy_percent", &format!("{tens}0")));
+    // The library needs KFD's nodes numbered without gaps, as the kernel has them.
+    let nodes = cards.iter().flat_map(|card| (0..8).map(|partition| card.kfd_node(partition)));
+    for (number, node) in (1..).zip(nodes.filter(|node| node.exists()).collect::<Vec<_>>()) {
+        std::fs::rename(&node, node.with_file_name(format!("{number}"))).unwrap();
+    }
+    let blindfold = compile("blindfold.c", tree.scratch().join("blindfold.so"));
+    for release in ["rocm-smi-7.0.2", "rocm-smi-5.7.1"] {
+        let mut gpulse = command(&["--columns", "gpu.*"]);
+        gpulse.env("ROCM_PATH", tool(release)).env("LD_PRELOAD", &blindfold);
+        let (sample, log) = read(&mut mounted(&tree.sys, "rw", &gpulse));
+        let busy: Vec<_> = sample.rows("gpu").iter().map(|card| card.number("utilization")).collect();
+        assert_eq!(busy, [0.1, 0.2, 0.3, 0.4].map(Some), "{release}: {log}");
+    }
+}

@@ -22,7 +22,9 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) {
 
 fn link(target: impl AsRef<Path>, path: &Path) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    symlink(target, path).unwrap();
+    if !path.is_symlink() {
+        symlink(target, path).unwrap();
+    }
 }
 
 /// A machine, seen from the host's PID namespace. Pass `sys` as `--sys-root` and `proc` as `--proc-root`.
@@ -124,10 +126,7 @@ impl Tree {
     /// Gives process `pid` an open descriptor.
     pub fn open(&self, pid: u32, fd: u32, path: &str, fdinfo: &str) {
         write(&self.proc.join(format!("{pid}/fdinfo/{fd}")), fdinfo);
-        let descriptor = self.proc.join(format!("{pid}/fd/{fd}"));
-        if !descriptor.is_symlink() {
-            link(path, &descriptor);
-        }
+        link(path, &self.proc.join(format!("{pid}/fd/{fd}")));
     }
 }
 
@@ -226,8 +225,12 @@ impl Card {
         }
         // The driver keeps a DRM device, with no PCI device behind it, for each further partition.
         for spare in (1..8).filter(|_| self.device.join("current_compute_partition").exists()) {
-            let uevent = self.sys.join(format!("class/drm/card{}/device/uevent", self.index * 8 + spare));
-            write(&uevent, "MODALIAS=platform:amdgpu_xcp\n");
+            let platform = format!("devices/platform/amdgpu_xcp_{}", self.index * 8 + spare);
+            write(&self.sys.join(&platform).join("uevent"), "MODALIAS=platform:amdgpu_xcp\n");
+            for name in [format!("card{}", self.index * 8 + spare), format!("renderD{}", self.render_minor(spare))] {
+                link("../..", &self.sys.join(format!("{platform}/drm/{name}/device")));
+                link(format!("../../{platform}/drm/{name}"), &self.sys.join("class/drm").join(name));
+            }
         }
     }
 
