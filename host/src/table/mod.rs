@@ -3,9 +3,11 @@
 mod attributes;
 pub mod catalogue;
 mod row;
+mod tables;
 mod time;
 
 pub use attributes::{Attributes, Value};
 pub use catalogue::{Column, ColumnSet, TableKind};
 pub use row::{Absence, Cell, Row, RowId};
+pub use tables::Tables;
 pub use time::Timestamp;

@@ -1,0 +1,319 @@
+//! One plugin's series, as it recorded them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::batch::hash;
+use super::route::Route;
+use super::{Batch, Declaration, Descriptor, Histogram, Identity, Input, Kind, PointValue, Record};
+use crate::table::{Attributes, RowId, Timestamp};
+
+/// How long an ended series is kept, so that every reader sees its final value and so that it can resume.
+pub(super) const LINGER: Duration = Duration::from_secs(300);
+
+/// Why a record was not taken.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("a value of `{0}` is not finite")]
+    NotFinite(Arc<str>),
+    #[error("a value of the counter `{0}` is negative")]
+    Negative(Arc<str>),
+    #[error("a new series of `{0}` is beyond the limit of {1}; raise `limits.series`")]
+    TooMany(Arc<str>, usize),
+}
+
+pub(super) struct Series {
+    pub attributes: Attributes,
+    row: Option<RowId>,
+    /// The producer's tick that last recorded it, and that tick's time.
+    recorded: (u64, Timestamp),
+    pub start: Timestamp,
+    pub total: PointValue,
+    /// The part of `total` that no exported series has been given yet.
+    pub pending: PointValue,
+    /// The source's running total, as last recorded.
+    source: Option<f64>,
+    pub ended: Option<Timestamp>,
+    /// Whether its end has reached the exported series.
+    pub settled: bool,
+    pub route: Route,
+}
+
+pub(super) struct Instrument {
+    pub declaration: Declaration,
+    pub form: u64,
+    /// False while it is kept only for its ended series.
+    pub declared: bool,
+    pub series: IndexMap<u64, Series, FxBuildHasher>,
+}
+
+#[derive(Default)]
+pub(super) struct Producer {
+    pub priority: i64,
+    /// By a hash of name and form.
+    pub instruments: IndexMap<u64, Instrument, FxBuildHasher>,
+    /// The declarations of the latest batch, and the position of each in `instruments`.
+    declarations: (Arc<Vec<Declaration>>, Vec<usize>),
+    /// Counts the ticks at which the plugin was due, good or not.
+    tick: u64,
+    last_full: u64,
+    /// The time of the last good tick.
+    pub time: Timestamp,
+    /// Whether the next batch is the first of another version.
+    pub replaced: bool,
+    /// The series that have not ended, and all that are kept.
+    pub live: usize,
+    kept: usize,
+}
+
+impl PointValue {
+    pub(super) fn zero(descriptor: &Descriptor) -> Self {
+        if descriptor.kind != Kind::Histogram {
+            return Self::Number(0.0);
+        }
+        Self::Histogram(Histogram { buckets: vec![0; descriptor.bounds.len() + 1], count: 0, sum: 0.0, range: None })
+    }
+
+    fn add(&mut self, value: f64, bounds: &[f64]) {
+        match self {
+            Self::Number(number) => *number += value,
+            Self::Histogram(histogram) => {
+                histogram.buckets[bounds.partition_point(|bound| *bound < value)] += 1;
+                histogram.count += 1;
+                histogram.sum += value;
+                histogram.widen((value, value));
+            }
+        }
+    }
+
+    /// Adds `other` to this value, and leaves it at zero.
+    pub(super) fn absorb(&mut self, other: &mut Self) {
+        match (self, other) {
+            (Self::Number(number), Self::Number(other)) => *number += std::mem::take(other),
+            (Self::Histogram(histogram), Self::Histogram(other)) => {
+                histogram.buckets.iter_mut().zip(&mut other.buckets).for_each(|(a, b)| *a += std::mem::take(b));
+                histogram.count += std::mem::take(&mut other.count);
+                histogram.sum += std::mem::take(&mut other.sum);
+                other.range.take().into_iter().for_each(|range| histogram.widen(range));
+            }
+            _ => unreachable!("series of one form have one kind"),
+        }
+    }
+
+    /// A number's value, or a histogram's sum.
+    pub(super) fn amount(&self) -> f64 {
+        match self {
+            Self::Number(number) => *number,
+            Self::Histogram(histogram) => histogram.sum,
+        }
+    }
+}
+
+impl Histogram {
+    fn widen(&mut self, (least, greatest): (f64, f64)) {
+        self.range = Some(self.range.map_or((least, greatest), |(low, high)| (low.min(least), high.max(greatest))));
+    }
+}
+
+impl Series {
+    fn new(declaration: &Declaration, attributes: &Attributes, start: Timestamp) -> Self {
+        let identity = Identity { name: declaration.descriptor.name.clone(), attributes: attributes.clone() };
+        Self {
+            attributes: attributes.clone(),
+            row: None,
+            recorded: (0, start),
+            start,
+            total: PointValue::zero(&declaration.descriptor),
+            pending: PointValue::zero(&declaration.descriptor),
+            source: None,
+            ended: None,
+            settled: false,
+            route: Route::Waiting { stage: 0, identity },
+        }
+    }
+
+    fn take(&mut self, declaration: &Declaration, value: f64) {
+        let increment = match declaration.input {
+            _ if declaration.is_level() => return self.total = PointValue::Number(value),
+            Input::Increment => value,
+            input => match self.source.replace(value) {
+                Some(before) if value >= before => value - before,
+                Some(_) => value,
+                None if input == Input::TotalFromSource => return self.total.add(value, &[]),
+                None => 0.0,
+            },
+        };
+        self.total.add(increment, &declaration.descriptor.bounds);
+        self.pending.add(increment, &declaration.descriptor.bounds);
+    }
+
+    fn end(&mut self, time: Timestamp) {
+        self.ended.get_or_insert(time);
+    }
+
+    /// Whether it has a value after the producer's tick `tick`.
+    pub fn is_present(&self, declaration: &Declaration, tick: u64) -> bool {
+        let accumulates = !declaration.is_level() && declaration.input == Input::Increment;
+        self.ended.is_none() && (accumulates || self.recorded.0 == tick)
+    }
+}
+
+impl Producer {
+    pub fn tick(&self) -> u64 {
+        self.tick
+    }
+
+    /// A due tick gave nothing, so the gauges are absent.
+    pub fn miss(&mut self) {
+        self.tick += 1;
+    }
+
+    /// Takes a good tick's batch, and says whether the set of instruments changed.
+    pub fn commit(&mut self, batch: Batch, time: Timestamp, limit: usize, refuse: &mut dyn FnMut(Refusal)) -> bool {
+        let (before, start) = (self.tick, Timestamp(time.0.saturating_sub(1_000_000)));
+        self.tick += 1;
+        self.time = time;
+        let redeclared = !Arc::ptr_eq(&self.declarations.0, &batch.declarations);
+        if redeclared {
+            self.declare(&batch.declarations);
+        }
+        if std::mem::take(&mut self.replaced) {
+            self.end_superseded(&batch, before);
+        }
+
+        let mut made_room = false;
+        for Record { instrument, set, value } in &batch.records {
+            let position = self.declarations.1[*instrument];
+            let declaration = &batch.declarations[*instrument];
+            let name = || declaration.descriptor.name.clone();
+            let known = self.instruments[position].series.get(&set.hash);
+            let (is_live, amount) = known.map_or((false, 0.0), |known| (known.ended.is_none(), known.total.amount()));
+            if !value.is_finite() || !declaration.is_level() && !(amount + value).is_finite() {
+                refuse(Refusal::NotFinite(name()));
+                continue;
+            }
+            if *value < 0.0 && declaration.descriptor.kind == Kind::Counter {
+                refuse(Refusal::Negative(name()));
+                continue;
+            }
+            if !is_live {
+                let is_full = |producer: &Self| producer.live >= limit || producer.kept >= limit.saturating_mul(2);
+                if is_full(self) && !std::mem::replace(&mut made_room, true) {
+                    self.make_room(&batch);
+                }
+                if is_full(self) {
+                    refuse(Refusal::TooMany(name(), limit));
+                    continue;
+                }
+                self.live += 1;
+            }
+            let series = self.instruments[position].series.entry(set.hash).or_insert_with(|| {
+                self.kept += 1;
+                Series::new(declaration, &set.attributes, start)
+            });
+            (series.row, series.recorded, series.ended, series.settled) = (set.row, (self.tick, time), None, false);
+            series.take(declaration, *value);
+        }
+
+        for (instrument, set) in &batch.ends {
+            let series = self.instruments[self.declarations.1[*instrument]].series.get_mut(&set.hash);
+            if let Some(series) = series.filter(|series| series.ended.is_none()) {
+                series.end(time);
+                self.live -= 1;
+            }
+        }
+        redeclared
+    }
+
+    /// Makes `declarations` the plugin's instruments. The series of any other end.
+    pub fn declare(&mut self, declarations: &Arc<Vec<Declaration>>) {
+        self.instruments.retain(|_, instrument| !instrument.series.is_empty());
+        self.instruments.values_mut().for_each(|instrument| instrument.declared = false);
+        let positions = declarations.iter().map(|declaration| {
+            let form = declaration.form();
+            let entry = self.instruments.entry(hash((&declaration.descriptor.name, form)));
+            let position = entry.index();
+            let new = || Instrument { declaration: declaration.clone(), form, declared: true, series: IndexMap::default() };
+            let instrument = entry.or_insert_with(new);
+            if instrument.declaration.input != declaration.input {
+                instrument.series.values_mut().for_each(|series| series.source = None);
+            }
+            (instrument.declaration, instrument.declared) = (declaration.clone(), true);
+            position
+        });
+        self.declarations = (declarations.clone(), positions.collect());
+        for instrument in self.instruments.values_mut().filter(|instrument| !instrument.declared) {
+            instrument.series.values_mut().for_each(|series| series.end(self.time));
+        }
+        self.recount();
+    }
+
+    /// Ends the series that a new version has stopped recording, although it still declares their instrument: those
+    /// that the old one recorded to the last, and those with keys that the new one does not use. The batch that follows
+    /// resumes any that it records.
+    fn end_superseded(&mut self, batch: &Batch, last_tick: u64) {
+        let keys = |attributes: &Attributes| hash(attributes.iter().map(|(key, _)| key).collect::<Vec<_>>());
+        let mut used = vec![rustc_hash::FxHashSet::default(); self.instruments.len()];
+        for record in &batch.records {
+            used[self.declarations.1[record.instrument]].insert(keys(&record.set.attributes));
+        }
+        for (instrument, used) in self.instruments.values_mut().zip(used).filter(|(_, used)| !used.is_empty()) {
+            for series in instrument.series.values_mut() {
+                if series.recorded.0 >= self.last_full.min(last_tick) || !used.contains(&keys(&series.attributes)) {
+                    series.end(self.time);
+                }
+            }
+        }
+        self.recount();
+    }
+
+    /// Forgets all that can go without loss: gauges that `batch` does not record, and series whose end was exported.
+    fn make_room(&mut self, batch: &Batch) {
+        let place = |record: &Record| (self.declarations.1[record.instrument], record.set.hash);
+        let recorded: rustc_hash::FxHashSet<_> = batch.records.iter().map(place).collect();
+        for (position, instrument) in self.instruments.values_mut().enumerate() {
+            let is_level = instrument.declaration.is_level();
+            instrument.series.retain(|set, series| recorded.contains(&(position, *set)) || !(is_level || series.settled));
+        }
+        self.recount();
+    }
+
+    /// After a full tick's batch: ends the series whose row has gone or that have expired, and forgets absent gauges.
+    pub fn sweep(&mut self, row_exists: &dyn Fn(RowId) -> bool) {
+        self.last_full = self.tick;
+        for Instrument { declaration, series, .. } in self.instruments.values_mut() {
+            if declaration.is_level() {
+                series.retain(|_, series| series.is_present(declaration, self.tick));
+            }
+            for series in series.values_mut().filter(|series| series.recorded.0 != self.tick) {
+                let expired = declaration.expire.is_some_and(|expire| self.time.since(series.recorded.1) > expire);
+                if expired || series.row.is_some_and(|row| !row_exists(row)) {
+                    series.end(self.time);
+                }
+            }
+        }
+        self.recount();
+    }
+
+    /// Forgets the series that ended long ago, and says whether anything is left.
+    pub fn forget(&mut self, now: Timestamp) -> bool {
+        for instrument in self.instruments.values_mut() {
+            // Nothing but a new version would resume these, and the exported series remember enough for that.
+            let linger = if instrument.declared { LINGER } else { Duration::ZERO };
+            let is_due = |ended: Timestamp, linger| now.since(ended) >= linger || ended > now;
+            instrument.series.retain(|_, series| {
+                !series.ended.is_some_and(|ended| is_due(ended, if series.settled { linger } else { LINGER }))
+            });
+        }
+        self.recount();
+        self.kept > 0 || !self.declarations.0.is_empty()
+    }
+
+    fn recount(&mut self) {
+        let all = || self.instruments.values().flat_map(|instrument| instrument.series.values());
+        (self.live, self.kept) = (all().filter(|series| series.ended.is_none()).count(), all().count());
+    }
+}

@@ -1,0 +1,169 @@
+//! All tables, as of one tick.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::catalogue::{Pace, Shape, gpu};
+use super::{Cell, Column, ColumnSet, Row, RowId, TableKind, Timestamp};
+
+/// One table's rows, as they were last read.
+#[derive(Clone, Default)]
+struct Table {
+    rows: Vec<Row>,
+    /// The revision at which rows last came, went or moved.
+    rows_revision: u64,
+    columns: Vec<ColumnState>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ColumnState {
+    /// When its cells were read, or `None` while they do not count.
+    read: Option<Timestamp>,
+    /// The revision at which a cell last changed. It is not kept for numbers.
+    revision: u64,
+}
+
+/// What plugins read. A clone is cheap, and does not change when the original does.
+#[derive(Clone)]
+pub struct Tables {
+    tables: [Arc<Table>; TableKind::ALL.len()],
+    revision: u64,
+}
+
+impl Default for Tables {
+    fn default() -> Self {
+        let empty = |kind: TableKind| Table { columns: vec![ColumnState::default(); kind.columns().len()], ..Table::default() };
+        Self { tables: TableKind::ALL.map(|kind| Arc::new(empty(kind))), revision: 0 }
+    }
+}
+
+impl Tables {
+    fn table(&self, kind: TableKind) -> &Table {
+        &self.tables[kind as usize]
+    }
+
+    pub fn ids(&self, kind: TableKind) -> impl ExactSizeIterator<Item = RowId> {
+        self.table(kind).rows.iter().map(|row| row.id)
+    }
+
+    /// The column's cell in each row; `None` where the column has not been read.
+    pub fn cells(&self, column: Column) -> impl ExactSizeIterator<Item = Option<&Cell>> {
+        let counts = self.read_time(column).is_some();
+        self.table(column.table).rows.iter().map(move |row| counts.then(|| row.get(column)))
+    }
+
+    pub fn read_time(&self, column: Column) -> Option<Timestamp> {
+        self.table(column.table).columns[column.index()].read
+    }
+
+    /// A number that changes whenever the table's rows do, or a cell of one of `columns` that is not a number.
+    pub fn revision(&self, kind: TableKind, columns: impl Iterator<Item = Column>) -> u64 {
+        let table = self.table(kind);
+        columns.map(|column| table.columns[column.index()].revision).fold(table.rows_revision, u64::max)
+    }
+
+    /// Replaces a table's rows with those just read. A `held` column that was not `due` keeps its cells.
+    pub fn replace(&mut self, kind: TableKind, mut rows: Vec<Row>, time: Timestamp, due: &ColumnSet, held: &ColumnSet) {
+        self.revision += 1;
+        let old = self.table(kind);
+        let same_rows = old.rows.iter().map(|row| row.id).eq(rows.iter().map(|row| row.id));
+        let mut columns = old.columns.clone();
+
+        let mut kept = Vec::new();
+        for (column, state) in kind.columns().zip(&mut columns) {
+            if due.contains(column) || column.definition().pace == Pace::Always {
+                state.read = Some(time);
+            } else if held.contains(column) && state.read.is_some() {
+                kept.push(column);
+            } else {
+                state.read = None;
+            }
+        }
+        if !kept.is_empty() {
+            let earlier: FxHashMap<RowId, &Row> = old.rows.iter().map(|row| (row.id, row)).collect();
+            // What a failing GPU said a moment ago is stale.
+            for row in rows.iter_mut().filter(|row| kind != TableKind::Gpu || row.text(gpu::STATE) == Some("ok")) {
+                if let Some(earlier) = earlier.get(&row.id) {
+                    kept.iter().for_each(|column| _ = row.set(*column, earlier.get(*column).clone()));
+                }
+            }
+        }
+
+        for column in kind.columns().filter(|column| column.definition().shape != Shape::Number) {
+            let (before, now) = (old.columns[column.index()], &mut columns[column.index()]);
+            let differs = || old.rows.iter().zip(&rows).any(|(before, now)| before.get(column) != now.get(column));
+            if before.read.is_some() != now.read.is_some() || now.read.is_some() && same_rows && differs() {
+                now.revision = self.revision;
+            }
+        }
+        let rows_revision = if same_rows { old.rows_revision } else { self.revision };
+        self.tables[kind as usize] = Arc::new(Table { rows, rows_revision, columns });
+    }
+
+    /// Lets a tick pass without reading a table: its rows stay, and only `held` columns keep their cells.
+    pub fn age(&mut self, kind: TableKind, held: &ColumnSet) {
+        for column in kind.columns() {
+            if self.read_time(column).is_some() && column.definition().pace != Pace::Always && !held.contains(column) {
+                self.revision += 1;
+                let state = &mut Arc::make_mut(&mut self.tables[kind as usize]).columns[column.index()];
+                *state = ColumnState { read: None, revision: self.revision };
+            }
+        }
+    }
+
+    /// These tables, with `events` as the `event` table.
+    pub fn with_events(&self, events: Vec<Row>, time: Timestamp) -> Self {
+        let mut tables = self.clone();
+        if !events.is_empty() {
+            tables.replace(TableKind::Event, events, time, &ColumnSet::default(), &ColumnSet::default());
+            // Two sets of events can be laid over the same tables, and the next tick's revisions must not repeat this.
+            Arc::make_mut(&mut tables.tables[TableKind::Event as usize]).rows_revision = u64::MAX - time.0;
+        }
+        tables
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gpu(state: &str, cells: &[(Column, f64)]) -> Vec<Row> {
+        let mut row = Row::new(TableKind::Gpu, RowId(1));
+        row.set(gpu::STATE, state);
+        cells.iter().for_each(|(column, value)| _ = row.set(*column, *value));
+        vec![row]
+    }
+
+    fn number(tables: &Tables, column: Column) -> Option<f64> {
+        tables.cells(column).next().flatten().and_then(|cell| if let Cell::Number(n) = cell { Some(*n) } else { None })
+    }
+
+    #[test]
+    fn a_column_with_a_period_is_held_only_while_its_gpu_is_well() {
+        let (mut tables, held) = (Tables::default(), ColumnSet::from_iter([gpu::PROCESS_COUNT, gpu::UTILIZATION]));
+        let fast = ColumnSet::from_iter([gpu::UTILIZATION]);
+        let all = gpu("ok", &[(gpu::PROCESS_COUNT, 2.0), (gpu::POWER, 70.0)]);
+        tables.replace(TableKind::Gpu, all, Timestamp(1), &ColumnSet::all(), &held);
+        let revision = tables.revision(TableKind::Gpu, [gpu::STATE].into_iter());
+
+        tables.replace(TableKind::Gpu, gpu("ok", &[(gpu::UTILIZATION, 0.5)]), Timestamp(2), &fast, &held);
+        assert_eq!((number(&tables, gpu::PROCESS_COUNT), number(&tables, gpu::POWER)), (Some(2.0), None));
+        assert_eq!(tables.read_time(gpu::PROCESS_COUNT), Some(Timestamp(1)));
+        assert_eq!(tables.revision(TableKind::Gpu, [gpu::STATE].into_iter()), revision);
+
+        tables.replace(TableKind::Gpu, gpu("lost", &[]), Timestamp(3), &fast, &held);
+        assert_eq!((number(&tables, gpu::PROCESS_COUNT), number(&tables, gpu::UTILIZATION)), (None, None));
+        assert_ne!(tables.revision(TableKind::Gpu, [gpu::STATE].into_iter()), revision);
+    }
+
+    #[test]
+    fn a_full_tick_s_readings_do_not_outlast_it() {
+        let mut tables = Tables::default();
+        let rows = gpu("ok", &[(gpu::POWER, 70.0)]);
+        tables.replace(TableKind::Gpu, rows, Timestamp(1), &ColumnSet::all(), &ColumnSet::default());
+        let full = tables.clone();
+        tables.age(TableKind::Gpu, &ColumnSet::default());
+        assert_eq!((number(&full, gpu::POWER), number(&tables, gpu::POWER)), (Some(70.0), None));
+    }
+}
