@@ -1,11 +1,14 @@
 //! The gpulse host: it measures, and plugins decide what the measurements mean.
 //!
-//! Data moves one way, and a stage imports only from the stages before it:
-//! [`table`] and [`source`], then [`series`] and the plugins that fill it, then [`export`].
+//! Data moves one way, and a stage imports only from the stages before it: [`table`] and [`source`], then [`series`]
+//! and the [`plugin`]s that fill it, then [`export`]. [`agent`] drives them all, tick by tick.
 
+pub mod agent;
+mod binary;
 pub mod cli;
 pub mod config;
 pub mod export;
+pub mod plugin;
 pub mod series;
 pub mod source;
 pub mod table;

@@ -12,6 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::MissedTickBehavior;
 use wildmatch::WildMatch;
 
+use super::Format;
 use crate::config::{Flags, Settings, nearest};
 use crate::table::catalogue::Unit;
 use crate::table::{Cell, Column, ColumnSet, Row, RowId, TableKind, Timestamp, Value};
@@ -37,16 +38,10 @@ pub struct Arguments {
     flags: Flags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
-}
-
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let settings = super::prepare(&arguments.flags)?;
     let due = select(&arguments.columns, arguments.sensitive)?;
-    match super::runtime()?.block_on(sample_and_print(&arguments, &settings, &due)) {
+    match super::block_on(sample_and_print(&arguments, &settings, &due))? {
         // As when piped into `head`.
         Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {}
         outcome => outcome?,

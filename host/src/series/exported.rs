@@ -157,8 +157,16 @@ impl Exported {
             }
             output.is_in_doubt &= seen == 0;
             if (present || !live) && !output.is_in_doubt && output.point.value.amount().is_finite() {
-                let new = || Metric { descriptor: output.descriptor.clone(), plugin: output.plugin.clone(), points: Vec::new() };
-                metrics.entry((output.descriptor.name.clone(), output.form)).or_insert_with(new).points.push(output.point());
+                let new = || Metric {
+                    descriptor: output.descriptor.clone(),
+                    plugin: output.plugin.clone(),
+                    points: Vec::new(),
+                };
+                metrics
+                    .entry((output.descriptor.name.clone(), output.form))
+                    .or_insert_with(new)
+                    .points
+                    .push(output.point());
             }
             true
         });

@@ -236,7 +236,8 @@ impl Producer {
             let form = declaration.form();
             let entry = self.instruments.entry(hash((&declaration.descriptor.name, form)));
             let position = entry.index();
-            let new = || Instrument { declaration: declaration.clone(), form, declared: true, series: IndexMap::default() };
+            let new =
+                || Instrument { declaration: declaration.clone(), form, declared: true, series: IndexMap::default() };
             let instrument = entry.or_insert_with(new);
             if instrument.declaration.input != declaration.input {
                 instrument.series.values_mut().for_each(|series| series.source = None);
@@ -276,7 +277,9 @@ impl Producer {
         let recorded: rustc_hash::FxHashSet<_> = batch.records.iter().map(place).collect();
         for (position, instrument) in self.instruments.values_mut().enumerate() {
             let is_level = instrument.declaration.is_level();
-            instrument.series.retain(|set, series| recorded.contains(&(position, *set)) || !(is_level || series.settled));
+            instrument
+                .series
+                .retain(|set, series| recorded.contains(&(position, *set)) || !(is_level || series.settled));
         }
         self.recount();
     }

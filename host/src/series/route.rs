@@ -13,7 +13,7 @@ pub struct Identity {
 }
 
 /// Finds one of a plugin's series in the store.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     pub plugin: Arc<str>,
     pub(super) instrument: u64,
@@ -32,7 +32,13 @@ pub struct Unmapped {
 #[derive(Debug)]
 pub(super) enum Route {
     /// It has passed the first `stage` mappers.
-    Waiting { stage: usize, identity: Identity },
-    Mapped { id: u64, identity: Identity },
+    Waiting {
+        stage: usize,
+        identity: Identity,
+    },
+    Mapped {
+        id: u64,
+        identity: Identity,
+    },
     Dropped,
 }

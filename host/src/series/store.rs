@@ -42,7 +42,14 @@ impl Store {
     }
 
     /// Takes the batch of a good tick, in which the plugin may have at most `limit` series.
-    pub fn commit(&mut self, plugin: &Arc<str>, batch: Batch, time: Timestamp, limit: usize, refuse: &mut dyn FnMut(Refusal)) {
+    pub fn commit(
+        &mut self,
+        plugin: &Arc<str>,
+        batch: Batch,
+        time: Timestamp,
+        limit: usize,
+        refuse: &mut dyn FnMut(Refusal),
+    ) {
         if self.producers.entry(plugin.clone()).or_default().commit(batch, time, limit, refuse) {
             self.assign_owners();
         }
@@ -92,11 +99,15 @@ impl Store {
         }
         let mut messages = BTreeSet::new();
         for ((plugin, owner), names) in lost {
-            let (names, is_tie) = (names.join(", "), self.producers[plugin].priority == self.producers[&owner].priority);
-            let message = format!("plugin {plugin}: {owner} owns {names}, so what {plugin} records there is not exported");
+            let (names, is_tie) =
+                (names.join(", "), self.producers[plugin].priority == self.producers[&owner].priority);
+            let message =
+                format!("plugin {plugin}: {owner} owns {names}, so what {plugin} records there is not exported");
             match (self.lost_names.contains(&message), is_tie) {
                 (true, _) => {}
-                (false, true) => tracing::warn!("{message}; to decide, set `priority` in {plugin}.toml or {owner}.toml"),
+                (false, true) => {
+                    tracing::warn!("{message}; to decide, set `priority` in {plugin}.toml or {owner}.toml")
+                }
                 (false, false) => tracing::info!("{message}"),
             }
             messages.insert(message);
@@ -149,6 +160,23 @@ impl Store {
         waiting
     }
 
+    /// One series of each exported metric, as the first mapper would see it.
+    pub fn examples(&self) -> Vec<Unmapped> {
+        let instruments =
+            self.producers.iter().flat_map(|(plugin, it)| it.instruments.iter().map(move |it| (plugin, it)));
+        let example = |(plugin, (key, instrument)): (&Arc<str>, (&u64, &Instrument))| {
+            let (set, series) = instrument.series.first().filter(|_| !instrument.declaration.internal)?;
+            let descriptor = instrument.declaration.descriptor.clone();
+            let identity = Identity { name: descriptor.name.clone(), attributes: series.attributes.clone() };
+            Some(Unmapped {
+                place: Place { plugin: plugin.clone(), instrument: *key, set: *set },
+                descriptor,
+                identity,
+            })
+        };
+        instruments.filter_map(example).collect()
+    }
+
     fn reroute(&mut self, place: &Place, stage: usize, route: impl FnOnce(u64) -> Route) {
         let instrument = self.producers.get_mut(&place.plugin).and_then(|it| it.instruments.get_mut(&place.instrument));
         if let Some(Instrument { form, series, .. }) = instrument
@@ -167,7 +195,10 @@ impl Store {
 
     /// Lets a series that has passed all `stage` mappers be exported as `identity`.
     pub fn arrive(&mut self, place: &Place, stage: usize, identity: Identity) {
-        self.reroute(place, stage, |form| Route::Mapped { id: hash((&identity.name, form, &identity.attributes)), identity });
+        self.reroute(place, stage, |form| Route::Mapped {
+            id: hash((&identity.name, form, &identity.attributes)),
+            identity,
+        });
     }
 
     /// Sends every series through the mappers again.
@@ -175,7 +206,8 @@ impl Store {
         for instrument in self.producers.values_mut().flat_map(|producer| producer.instruments.values_mut()) {
             for series in instrument.series.values_mut() {
                 let name = instrument.declaration.descriptor.name.clone();
-                series.route = Route::Waiting { stage: 0, identity: Identity { name, attributes: series.attributes.clone() } };
+                series.route =
+                    Route::Waiting { stage: 0, identity: Identity { name, attributes: series.attributes.clone() } };
             }
         }
         self.exported.doubt();

@@ -10,7 +10,8 @@ use crate::table::{Attributes, RowId, Timestamp, Value};
 fn declaration(name: &str, kind: Kind, input: Input) -> Declaration {
     let bounds = if kind == Kind::Histogram { vec![1.0, 2.0] } else { Vec::new() };
     let (name, unit, description) = (name.into(), "".into(), "".into());
-    let descriptor = Descriptor { name, kind, unit, description, integer: false, verbatim: false, bounds: bounds.into() };
+    let descriptor =
+        Descriptor { name, kind, unit, description, integer: false, verbatim: false, bounds: bounds.into() };
     Declaration { descriptor: Arc::new(descriptor), input, internal: false, expire: None }
 }
 
@@ -166,7 +167,12 @@ fn bad_values_and_series_beyond_the_limit_are_refused() {
     bench.tick("p", &counter, &[(1, f64::MAX), (1, f64::MAX), (1, f64::NAN), (2, -1.0), (2, 1.0), (3, 1.0)], &[]);
     assert_eq!(bench.values(), [(f64::MAX, false), (1.0, false)]);
     let name = || Arc::from("c");
-    let expected = [Refusal::NotFinite(name()), Refusal::NotFinite(name()), Refusal::Negative(name()), Refusal::TooMany(name(), 2)];
+    let expected = [
+        Refusal::NotFinite(name()),
+        Refusal::NotFinite(name()),
+        Refusal::Negative(name()),
+        Refusal::TooMany(name(), 2),
+    ];
     assert_eq!(bench.refusals, expected);
 }
 

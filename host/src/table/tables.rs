@@ -33,7 +33,8 @@ pub struct Tables {
 
 impl Default for Tables {
     fn default() -> Self {
-        let empty = |kind: TableKind| Table { columns: vec![ColumnState::default(); kind.columns().len()], ..Table::default() };
+        let empty =
+            |kind: TableKind| Table { columns: vec![ColumnState::default(); kind.columns().len()], ..Table::default() };
         Self { tables: TableKind::ALL.map(|kind| Arc::new(empty(kind))), revision: 0 }
     }
 }

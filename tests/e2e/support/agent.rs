@@ -18,6 +18,7 @@ pub fn gpulse(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gpulse"));
     command.args(arguments).env_clear().stdin(Stdio::null());
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    command.env("GPULSE_KERNEL_LOG", "off");
     command
 }
 

@@ -1,12 +1,11 @@
 //! The agent's end of one driver child.
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -52,7 +51,7 @@ impl Launcher {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let output = || if tracing::enabled!(tracing::Level::DEBUG) { Stdio::piped() } else { Stdio::null() };
-        let mut command = Command::new(this_binary()?);
+        let mut command = Command::new(crate::binary::path()?);
         command.arg0("gpulse").args(["driver", "--", self.vendor.name(), &std::process::id().to_string(), "--"]);
         command.args([&self.roots.sys, &self.roots.proc]);
         command.stdin(OwnedFd::from(theirs)).stdout(output()).stderr(output());
@@ -65,12 +64,6 @@ impl Launcher {
         let process = Some((child, Arc::downgrade(&self.census)));
         Ok(Connection { socket: UnixStream::from_std(ours)?, received: BytesMut::new(), frame: Vec::new(), process })
     }
-}
-
-/// The running binary. The kernel's link still leads to it after an upgrade has replaced its file.
-fn this_binary() -> Result<PathBuf> {
-    let link = Path::new("/proc/self/exe");
-    if link.exists() { Ok(link.into()) } else { std::env::current_exe().context("cannot find the agent's binary") }
 }
 
 async fn log_output(vendor: Vendor, output: impl AsyncRead + Unpin) {

@@ -15,6 +15,8 @@ columns! { Resource;
     ATTRIBUTES = D::attributes("attributes", Always);
     /// Whether the readings are simulated.
     SIMULATED = D::number("simulated", Flag, Always);
+    /// `default`, or `minimal` if the operator wants only what alerts and waste reports need.
+    PROFILE = D::text("profile", Always);
     /// The time between two samples.
     SAMPLE_INTERVAL = D::number("sample.interval", Seconds, Always);
     /// The time between two exports.

@@ -1,0 +1,98 @@
+//! Reads what is due from the source, into the tables.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::clock::Tick;
+use crate::config::{Profile, Settings};
+use crate::plugin::Period;
+use crate::source::{Finding, Source};
+use crate::table::catalogue::resource;
+use crate::table::{Absence, Column, ColumnSet, Row, RowId, TableKind, Tables, Timestamp};
+
+/// How many events are kept for a plugin that is behind.
+const EVENTS: usize = 4096;
+
+pub struct Sampler {
+    source: Box<dyn Source>,
+    pub tables: Tables,
+    /// The latest events. `event_count` numbers them.
+    events: VecDeque<Row>,
+    event_count: u64,
+    /// After an event, what has been held since before it is read again.
+    is_shaken: bool,
+}
+
+fn resource_row(settings: &Settings, interval: Duration) -> Row {
+    let mut row = Row::new(TableKind::Resource, RowId::new(TableKind::Resource, ""));
+    let optional = |text: &Option<String>| text.clone().ok_or_else(|| Absence::because("not set"));
+    row.set(resource::HOST_NAME, settings.host_name.as_str())
+        .set(resource::SERVICE_NAME, optional(&settings.service_name))
+        .set(resource::ENVIRONMENT, optional(&settings.deployment_environment))
+        .set(resource::ATTRIBUTES, settings.resource.clone())
+        .set(resource::SIMULATED, settings.demo)
+        .set(resource::PROFILE, if settings.profile == Profile::Minimal { "minimal" } else { "default" })
+        .set(resource::SAMPLE_INTERVAL, interval.as_secs_f64())
+        .set(resource::EXPORT_INTERVAL, settings.export_interval.as_secs_f64());
+    row
+}
+
+impl Sampler {
+    pub fn new(settings: &Settings, source: Box<dyn Source>, interval: Duration) -> Self {
+        let (mut tables, none) = (Tables::default(), ColumnSet::default());
+        tables.replace(TableKind::Resource, vec![resource_row(settings, interval)], Timestamp::now(), &none, &none);
+        Self { source, tables, events: VecDeque::new(), event_count: 0, is_shaken: false }
+    }
+
+    /// Reads each of the `demand`ed columns whose period has come round.
+    pub async fn sample(&mut self, tick: Tick, demand: &BTreeMap<Column, Period>) {
+        let is_shaken = std::mem::take(&mut self.is_shaken);
+        let (mut due, mut held) = (ColumnSet::default(), ColumnSet::default());
+        for (&column, &period) in demand.iter().filter(|(column, _)| column.table != TableKind::Resource) {
+            // Events come with every sample, so asking for them is asking for samples.
+            let period = if column.table == TableKind::Event { Period::SAMPLE } else { period };
+            if period != Period::FULL {
+                held.insert(column);
+            }
+            if tick.is_full || period.is_due(tick.places.0, tick.places.1) || is_shaken && period != Period::FULL {
+                due.insert(column);
+            }
+        }
+
+        let mut rows: [Vec<Row>; TableKind::ALL.len()] = Default::default();
+        if tick.is_full || due != ColumnSet::default() {
+            self.source.sample(tick.time, &due).await.into_iter().for_each(|row| rows[row.table as usize].push(row));
+        }
+        for (kind, rows) in TableKind::ALL.into_iter().zip(rows) {
+            match kind {
+                TableKind::Resource => {}
+                TableKind::Event => {
+                    self.is_shaken = !rows.is_empty();
+                    self.event_count += rows.len() as u64;
+                    self.events.extend(rows);
+                    self.events.drain(..self.events.len().saturating_sub(EVENTS));
+                }
+                // A table that nobody has open any more must not keep its last rows for the next who opens it.
+                _ if due.touches(kind) || tick.is_full && self.tables.ids(kind).len() > 0 => {
+                    self.tables.replace(kind, rows, tick.time, &due, &held);
+                }
+                _ => self.tables.age(kind, &held),
+            }
+        }
+    }
+
+    /// How many events there have been.
+    pub fn event_count(&self) -> u64 {
+        self.event_count
+    }
+
+    /// The events after the first `seen`.
+    pub fn events_after(&self, seen: u64) -> Vec<Row> {
+        let unseen = (self.event_count - seen).min(self.events.len() as u64) as usize;
+        self.events.range(self.events.len() - unseen..).cloned().collect()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.source.findings()
+    }
+}

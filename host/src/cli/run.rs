@@ -1,0 +1,62 @@
+//! `gpulse run`: the agent.
+//!
+//! The sampling loop has a thread to itself. This one serves and exports, so the agent's own health still goes out when
+//! that loop is stuck.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use axum::routing::get;
+use axum::{Json, Router};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::agent::{Agent, Board, Span, register_health};
+use crate::config::{Flags, Settings};
+use crate::export::Outlets;
+use crate::series::Feed;
+
+/// How long the last sample may take.
+const LAST_SAMPLE: Duration = Duration::from_secs(10);
+
+pub fn run(flags: &Flags) -> Result<ExitCode> {
+    let settings = super::prepare(flags)?;
+    super::block_on(serve(settings))?.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(settings: Settings) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // There is nothing to reload, and the default is to die.
+    let _hangup = signal(SignalKind::hangup())?;
+    let ((feed, requests), board) = (Feed::new(), Board::default());
+    let shown = board.clone();
+    let routes = Router::new().route("/plugins", get(async move || Json(shown.plugins())));
+    let outlets = Outlets::start(&settings, feed, routes).await?;
+    register_health(&outlets.meter(), &board);
+
+    let (sink, (stop, stopped), (finish, mut finished)) = (outlets.sink(), oneshot::channel(), oneshot::channel());
+    let sample = move || {
+        let agent = async { Ok(Agent::new(&settings, Span::Lasting, board)?.run(sink, requests, stopped).await) };
+        let _ = finish.send(super::block_on(agent).flatten());
+    };
+    std::thread::Builder::new().name("sampling".into()).stack_size(8 << 20).spawn(sample)?;
+
+    let failed = || anyhow!("the sampling loop has failed");
+    tokio::select! {
+        outcome = &mut finished => return outcome.map_err(|_| failed())?,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping, after a last sample and export");
+    let _ = stop.send(());
+    let flush = async {
+        let outcome = tokio::time::timeout(LAST_SAMPLE, finished).await;
+        outlets.shutdown().await;
+        outcome.context("the last sample took too long")?.map_err(|_| failed())?
+    };
+    tokio::select! {
+        outcome = flush => outcome,
+        _ = interrupt.recv() => Err(anyhow!("interrupted again, so the last export may be lost")),
+    }
+}

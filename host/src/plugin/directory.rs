@@ -1,0 +1,201 @@
+//! The plugin directory: what is in it, and when that has changed.
+//!
+//! Changes are found by comparing listings, which is right however a file got there. Notifications only say when to
+//! look, and a timer does the same for mounts that send none.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use notify::event::{AccessKind, AccessMode, ModifyKind};
+use notify::{Config, EventKind, EventKindMask, RecommendedWatcher, Watcher};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::limits::size;
+
+/// How often the directory is listed when no notification comes.
+const POLL: Duration = Duration::from_millis(500);
+/// How long a plugin's files must stay the same before they are read.
+const SETTLE: Duration = Duration::from_millis(80);
+/// How long a file that is open for writing, and not growing, is waited for.
+const STALLED_WRITER: Duration = Duration::from_secs(10);
+
+/// Tells one state of a file from another without reading it. It is that of a symbolic link's target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint([i64; 7]);
+
+/// `NAME.wasm` and `NAME.toml`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Files {
+    pub wasm: Option<Fingerprint>,
+    pub toml: Option<Fingerprint>,
+}
+
+pub type Listing = BTreeMap<Arc<str>, Files>;
+
+/// Whether `name` can be a plugin's. Editors' temporary files and a ConfigMap's `..data` cannot.
+pub fn is_plugin_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 128 && name.chars().all(is_allowed)
+}
+
+fn plugin_of(path: &Path) -> Option<(&str, bool)> {
+    let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
+    matches!(extension, "wasm" | "toml").then_some((name, extension == "wasm"))
+}
+
+pub fn list(directory: &Path) -> io::Result<Listing> {
+    let mut listing = Listing::new();
+    for entry in fs::read_dir(directory)? {
+        let path = entry?.path();
+        let Some((name, is_wasm)) = plugin_of(&path).filter(|(name, _)| !name.starts_with(['.', '#', '~'])) else {
+            continue;
+        };
+        // A link that leads nowhere is listed, so that it is an error and not a plugin's removal.
+        let it = match fs::metadata(&path).or_else(|_| fs::symlink_metadata(&path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            metadata => metadata?,
+        };
+        let [device, inode, length] = [it.dev(), it.ino(), it.len()].map(u64::cast_signed);
+        let print = Fingerprint([device, inode, length, it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()]);
+        let files = listing.entry(name.into()).or_default();
+        *(if is_wasm { &mut files.wasm } else { &mut files.toml }) = Some(print);
+    }
+    Ok(listing)
+}
+
+/// A regular file's bytes, if there are at most `limit`. `setting` is what raises that.
+pub fn read(path: &Path, limit: usize, setting: &str) -> Result<Vec<u8>> {
+    // Opening a pipe would otherwise wait for its writer.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let metadata = file.metadata()?;
+    ensure!(metadata.is_file(), "it is not a regular file");
+    let mut bytes = Vec::new();
+    if metadata.len() <= limit as u64 {
+        bytes.reserve(metadata.len() as usize + 1);
+        file.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    }
+    ensure!(metadata.len().max(bytes.len() as u64) <= limit as u64, "it is larger than {}{setting}", size(limit));
+    Ok(bytes)
+}
+
+/// Follows `directory` on a thread of its own, so that a mount that hangs holds up nothing else. `known` is the listing
+/// so far, or `None` while there has been none.
+pub fn follow(directory: PathBuf, known: Option<Listing>) -> io::Result<watch::Receiver<Option<Listing>>> {
+    let (listings, receiver) = watch::channel(known);
+    std::thread::Builder::new().name("plugin-dir".into()).spawn(move || Follower::new(directory).run(&listings))?;
+    Ok(receiver)
+}
+
+struct Follower {
+    directory: PathBuf,
+    nudge: mpsc::SyncSender<()>,
+    nudges: mpsc::Receiver<()>,
+    /// The watcher, if one could be had, and the inode that it is for.
+    watcher: Option<(u64, Option<RecommendedWatcher>)>,
+    /// The files that were written to and are not closed yet, and when they last grew.
+    writing: Arc<Mutex<HashMap<PathBuf, Instant>>>,
+    /// The plugins whose files differ from the published listing, and since when they have been as they are.
+    unsettled: BTreeMap<Arc<str>, (Files, Instant)>,
+    is_failing: bool,
+}
+
+impl Follower {
+    fn new(directory: PathBuf) -> Self {
+        let (nudge, nudges) = mpsc::sync_channel(1);
+        let (writing, unsettled) = Default::default();
+        Self { directory, nudge, nudges, watcher: None, writing, unsettled, is_failing: false }
+    }
+
+    fn run(mut self, listings: &watch::Sender<Option<Listing>>) {
+        while !listings.is_closed() {
+            self.watch();
+            let known = listings.borrow().clone();
+            match list(&self.directory) {
+                Ok(found) => self.compare(known, &found, listings),
+                Err(error) if error.kind() == ErrorKind::NotFound && known.is_none() => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => self.compare(known, &Listing::new(), listings),
+                Err(error) if !std::mem::replace(&mut self.is_failing, true) => {
+                    tracing::warn!(
+                        "cannot list {}, so the plugins stay as they are: {error}",
+                        self.directory.display()
+                    );
+                }
+                Err(_) => {}
+            }
+            if self.unsettled.is_empty() {
+                let _ = self.nudges.recv_timeout(POLL);
+            }
+            std::thread::sleep(if self.unsettled.is_empty() { Duration::ZERO } else { SETTLE / 4 });
+        }
+    }
+
+    /// Publishes the files that have changed and then settled.
+    fn compare(&mut self, known: Option<Listing>, found: &Listing, listings: &watch::Sender<Option<Listing>>) {
+        self.is_failing = false;
+        let mut writing = self.writing.lock();
+        writing.retain(|_, grew| grew.elapsed() < STALLED_WRITER);
+        let (before, mut earlier) = (known.clone().unwrap_or_default(), std::mem::take(&mut self.unsettled));
+        let mut next = before.clone();
+        for name in before.keys().chain(found.keys().filter(|name| !before.contains_key(*name))) {
+            let files = found.get(name).copied().unwrap_or_default();
+            if before.get(name) == Some(&files) {
+                continue;
+            }
+            let since = earlier.remove(name).filter(|(seen, _)| *seen == files).map_or_else(Instant::now, |it| it.1);
+            if since.elapsed() < SETTLE || writing.keys().any(|path| plugin_of(path).is_some_and(|it| it.0 == &**name))
+            {
+                self.unsettled.insert(name.clone(), (files, since));
+            } else if files == Files::default() {
+                next.remove(name);
+            } else {
+                next.insert(name.clone(), files);
+            }
+        }
+        // The first listing says which plugins are gone, so it must be whole.
+        if known.map_or(self.unsettled.is_empty(), |known| known != next) {
+            listings.send_replace(Some(next));
+        } else if listings.borrow().is_none() {
+            let settled = next.into_iter().map(|(name, files)| (name, (files, Instant::now() - SETTLE)));
+            self.unsettled.extend(settled);
+        }
+    }
+
+    /// Asks for notifications, anew if the directory has appeared or been replaced.
+    fn watch(&mut self) {
+        let inode = fs::metadata(&self.directory).map(|metadata| metadata.ino()).ok();
+        if self.watcher.as_ref().map(|(watched, _)| *watched) == inode {
+            return;
+        }
+        let (nudge, writing) = (self.nudge.clone(), self.writing.clone());
+        let on_event = move |event: notify::Result<notify::Event>| {
+            let Ok(event) = event else { return };
+            for path in event.paths.into_iter().filter(|path| plugin_of(path).is_some()) {
+                match event.kind {
+                    // Only inotify also says when the writer is done.
+                    EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
+                        writing.lock().insert(path, Instant::now());
+                    }
+                    EventKind::Access(AccessKind::Close(AccessMode::Write))
+                    | EventKind::Modify(ModifyKind::Name(_))
+                    | EventKind::Remove(_) => _ = writing.lock().remove(&path),
+                    _ => {}
+                }
+            }
+            let _ = nudge.try_send(());
+        };
+        let config = Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        self.watcher = inode.map(|inode| {
+            let watcher = RecommendedWatcher::new(on_event, config).and_then(|mut watcher| {
+                watcher.watch(&self.directory, notify::RecursiveMode::NonRecursive).map(|()| watcher)
+            });
+            (inode, watcher.inspect_err(|error| tracing::debug!("the plugin directory is only polled: {error}")).ok())
+        });
+    }
+}

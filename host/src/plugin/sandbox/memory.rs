@@ -1,0 +1,64 @@
+//! One limit for all of an instance's memories and tables. wasmtime's own applies to each alone.
+
+use wasmtime::{ResourceLimiter, Result, bail};
+
+use crate::plugin::limits::size;
+
+pub struct MemoryLimit {
+    limit: usize,
+    used: usize,
+}
+
+impl MemoryLimit {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, used: 0 }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
+    /// Counts memory that the host holds for the instance, too. Going beyond the limit traps, so that the cause is known.
+    pub fn grow(&mut self, bytes: usize) -> Result<()> {
+        if self.used.saturating_add(bytes) > self.limit {
+            bail!("it needs more than {} of memory; see `limits.memory`", size(self.limit));
+        }
+        self.used += bytes;
+        Ok(())
+    }
+
+    pub fn shrink(&mut self, bytes: usize) {
+        self.used -= bytes;
+    }
+
+    fn growing(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        self.grow(desired.saturating_sub(current).saturating_mul(unit)).map(|()| true)
+    }
+}
+
+impl ResourceLimiter for MemoryLimit {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        self.growing(current, desired, maximum, 1)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
+        self.growing(current, desired, maximum, size_of::<usize>())
+    }
+
+    /// A Python component has a core instance for each native library.
+    fn instances(&self) -> usize {
+        256
+    }
+
+    fn tables(&self) -> usize {
+        256
+    }
+
+    /// Each reserves 4 GiB of address space.
+    fn memories(&self) -> usize {
+        8
+    }
+}

@@ -1,0 +1,17 @@
+//! Energy and cost by GPU and by owner.
+
+use gpulse_plugin::prelude::*;
+
+struct Plugin;
+
+impl Derive for Plugin {
+    fn start(_: &Settings) -> Result<Self> {
+        Err("not written yet".into())
+    }
+
+    fn tick(&mut self, _: &Tick) -> Result<()> {
+        Ok(())
+    }
+}
+
+derive_plugin!(Plugin);

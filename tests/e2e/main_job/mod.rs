@@ -1,0 +1,1 @@
+//! `run` and `once` with the first plugins, and the generated manual pages.

@@ -1,0 +1,1 @@
+//! The limits, failures, swaps and restarts of plugins.
