@@ -1,4 +1,6 @@
 //! What the tests share.
 
 pub mod agent;
+pub mod metrics;
+pub mod plugins;
 pub mod tools;
