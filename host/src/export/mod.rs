@@ -1,5 +1,6 @@
 //! Exporters: OTLP, the Prometheus endpoint and the terminal.
 
+mod connections;
 mod gzip;
 mod health;
 mod otlp;

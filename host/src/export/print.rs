@@ -14,6 +14,7 @@ const SHORT: usize = 12;
 const WIDTH: usize = 100;
 
 type Pair<'a> = (&'a str, &'a Value);
+type Series<'a> = (&'a Descriptor, &'a Point);
 
 /// The series in one block for each subject, such as a GPU or a process, under the attributes that they share.
 pub fn table(snapshot: &Snapshot, settings: &Settings) -> String {
@@ -21,7 +22,7 @@ pub fn table(snapshot: &Snapshot, settings: &Settings) -> String {
     if settings.demo {
         text.push_str("SIMULATED: these values come from --demo, not from real devices.\n\n");
     }
-    let mut blocks: IndexMap<(&str, Vec<Pair>), Vec<(&Descriptor, &Point)>> = IndexMap::new();
+    let mut blocks: IndexMap<(&str, Vec<Pair>), Vec<Series>> = IndexMap::new();
     for metric in &snapshot.metrics {
         for point in &metric.points {
             let subject = point.attributes.iter().filter(|pair| names_subject(*pair)).collect();
@@ -51,7 +52,7 @@ fn names_subject((key, value): Pair) -> bool {
     is_ordinal(key) || (!aspect && matches!(value, Value::Text(text) if text.len() > SHORT))
 }
 
-fn block(text: &mut String, plugin: &str, series: &[(&Descriptor, &Point)]) {
+fn block(text: &mut String, plugin: &str, series: &[Series]) {
     let shared = |(key, value): &Pair| series.iter().all(|(_, point)| point.attributes.get(key) == Some(*value));
     let mut heading: Vec<Pair> = series[0].1.attributes.iter().filter(shared).collect();
     heading.sort_by_key(|(key, _)| !is_ordinal(key));

@@ -9,11 +9,13 @@ use axum::Router;
 use axum::extract::{ConnectInfo, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT, VARY};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
+use super::connections::Bounded;
 use super::gzip;
 use super::health::Health;
 use super::prometheus::{self, Cursors};
@@ -53,6 +55,8 @@ pub async fn serve(listener: TcpListener, feed: Feed, health: Health, resource: 
     let pages = Pages { feed, health, resource, cursors: Mutex::default(), collisions: Mutex::default() };
     let router = Router::new().route("/metrics", get(metrics)).route("/healthz", get(healthz));
     let router = router.with_state(Arc::new(pages)).merge(routes);
+    // axum gives handlers the client's address only for its own kinds of listener, of which a tapped one is one.
+    let listener = Bounded::new(listener).tap_io(|_| {});
     if let Err(error) = axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await {
         tracing::error!("the HTTP server stopped: {error}");
     }

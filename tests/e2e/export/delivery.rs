@@ -68,6 +68,19 @@ fn a_receiver_that_asks_for_time_gets_it() {
 }
 
 #[test]
+fn a_failure_that_the_first_retry_mends_is_not_logged() {
+    let (receiver, clock) = (Receiver::start(), Clock::new());
+    let rig = Rig::start(&[(ENDPOINT, &receiver.url())]);
+    for failures in 0..3 {
+        assert_eq!(rig.warnings(), [""; 0]);
+        receiver.script(vec![Reply::status(503); failures]);
+        rig.export(clock.at(failures as u64), [gauge("beat", 1.0)]);
+        receiver.wait_for("beat", failures + 1);
+    }
+    assert!(rig.warning().contains("503"));
+}
+
+#[test]
 fn a_partial_success_is_counted_and_not_repeated() {
     for protocol in ["http/protobuf", "grpc"] {
         let receiver = Receiver::start();

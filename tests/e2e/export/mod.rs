@@ -1,5 +1,6 @@
 //! Settings, OTLP and the Prometheus endpoint.
 
+mod agent;
 mod delivery;
 mod hints;
 mod printing;

@@ -29,11 +29,13 @@ pub struct Courier {
     /// Whether the log's last word on this signal is a failure.
     failing: bool,
     lacks_logs: bool,
+    /// The failures since the last success, if there has been one.
+    failures: Option<u32>,
 }
 
 impl Courier {
     pub fn new(link: Link, queue: Arc<Queue>, in_container: bool) -> Self {
-        Self { link, queue, in_container, warned: HashMap::new(), failing: false, lacks_logs: false }
+        Self { link, queue, in_container, warned: HashMap::new(), failing: false, lacks_logs: false, failures: None }
     }
 
     /// Runs until `stopping` is set and the queue is empty or cannot be delivered.
@@ -81,8 +83,12 @@ impl Courier {
                 self.accepted(&batch, receipt);
                 None
             }
-            Err(problem) => {
+            Err(mut problem) => {
                 self.queue.tally.failed(1);
+                if problem.cause == Cause::Garbled && self.failures.is_some() {
+                    // It has understood us before, so the protocol is not at fault.
+                    problem.cause = Cause::Unreachable;
+                }
                 self.failed(&problem);
                 match problem.retry {
                     Some(_) => self.queue.put_back(batch),
@@ -94,6 +100,7 @@ impl Courier {
     }
 
     fn accepted(&mut self, batch: &Batch, Receipt { rejected, remark }: Receipt) {
+        self.failures = Some(0);
         self.queue.tally.sent(batch.items - rejected);
         if rejected > 0 {
             self.queue.tally.dropped(rejected, Loss::Rejected);
@@ -110,8 +117,14 @@ impl Courier {
 
     fn failed(&mut self, problem: &Problem) {
         let lacks_logs = problem.lacks_logs(&self.link.endpoint);
-        let is_news =
-            if lacks_logs { !std::mem::replace(&mut self.lacks_logs, true) } else { self.is_news(problem.cause) };
+        // A server can close an idle connection just as it is used again. That needs no warning if the retry works.
+        let is_blip = self.failures == Some(0) && problem.retry.is_some();
+        self.failures = self.failures.map(|count| count.saturating_add(1));
+        let is_news = if lacks_logs {
+            !std::mem::replace(&mut self.lacks_logs, true)
+        } else {
+            !is_blip && self.is_news(problem.cause)
+        };
         let (endpoint, signal, detail) = (&self.link.endpoint, self.link.endpoint.signal.name(), &problem.detail);
         if !is_news {
             return tracing::debug!("cannot export {signal} to {endpoint}: {detail}");
