@@ -38,7 +38,10 @@ pub fn read(path: &Path, keys: &[Key]) -> Result<Vec<(String, String)>> {
 fn syntax_error(text: &str, error: &toml::de::Error) -> anyhow::Error {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let line = before.matches('\n').count() + 1;
-    let cause = error.message().trim().replace('\n', ": ");
+    let cause = match text[before.len()..].chars().next() {
+        Some(odd) if !odd.is_ascii() => format!("U+{:04X} stands where a plain space or quote belongs", u32::from(odd)),
+        _ => error.message().trim().replace('\n', ": "),
+    };
     anyhow!("line {line} is not valid TOML ({cause}); write each setting once, like `export-interval = \"30s\"`")
 }
 

@@ -130,8 +130,21 @@ fn an_unreachable_receiver_does_not_stop_the_agent() {
 fn with_no_endpoint_prometheus_scrapes_the_demo() {
     let agent = Agent::spawn(&mut gpulse(&["run", "--demo", "--listen", "127.0.0.1:0"]));
     let prometheus = Prometheus::start(&agent.address());
-    prometheus.wait_for("gpu_temperature{simulated='true',gpu_index='0'}", 1);
+    prometheus.wait_for("gpu_temperature{simulated='true',gpu_uuid='GPU-simulated-0'}", 1);
     prometheus.wait_for("target_info{gpulse_simulated='true'}", 1);
     assert_eq!(promtool_complaints(&get(&agent.address(), "/metrics").unwrap().1), "");
     assert!(!agent.log().contains("exporting"));
+}
+
+#[test]
+fn a_plugins_histogram_begins_at_zero_and_only_grows() {
+    let (receiver, fake) = (Receiver::start(), FakeNvml::new([Card::h100()]));
+    let _agent = Agent::spawn(&mut run(&fake, &[(ENDPOINT, &receiver.url()), (INTERVAL, "250")]));
+    let points = receiver.wait_for("gpu.utilization.samples", 5);
+    assert_eq!((points[0].time, points[0].value), (points[0].start, Some(0.0)));
+    for pair in points.windows(2) {
+        assert_eq!(pair[0].start, pair[1].start);
+        assert!(pair[0].time + 1_000_000 <= pair[1].time && pair[0].value <= pair[1].value, "{pair:?}");
+    }
+    assert!(points[4].value > Some(0.0));
 }

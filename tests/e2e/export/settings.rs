@@ -100,6 +100,7 @@ fn a_mistake_is_told_with_its_origin_and_its_fix() {
     for (content, words) in [
         ("sampel-interval = 5", &["`sampel-interval`", "`sample-interval`"][..]),
         ("[otlp]\nendpoint = 'http://a'", &["`otlp`", "`otlp-endpoint`"]),
+        ("demo =\u{a0}true", &["line 1", "U+00A0"]),
         ("profile = 'tiny'", &["`profile`", "minimal"]),
         ("listen = ['a']", &["`listen`", "single value"]),
         ("demo = true\notlp-headers = key=s3cret", &["line 2", "TOML"]),
