@@ -148,3 +148,21 @@ fn a_plugins_histogram_begins_at_zero_and_only_grows() {
     }
     assert!(points[4].value > Some(0.0));
 }
+
+#[test]
+fn the_series_of_a_plugin_that_is_switched_off_end_once() {
+    let (receiver, fake) = (Receiver::start(), FakeNvml::new([Card::h100()]));
+    let plugins = tempfile::TempDir::new().unwrap();
+    let agent = Agent::spawn(
+        run(&fake, &[(ENDPOINT, &receiver.url()), (INTERVAL, "200")]).env("GPULSE_PLUGINS", plugins.path()),
+    );
+    receiver.wait_for("gpu.utilization.samples", 3);
+    std::fs::write(plugins.path().join("utilization-distribution.toml"), "enabled = false").unwrap();
+    let values = eventually("the end marker", || {
+        Some(receiver.values("gpu.utilization.samples")).filter(|all| all.contains(&None))
+    });
+    receiver.wait_for("gpu.temperature", receiver.points("gpu.temperature").len() + 5);
+    assert_eq!(receiver.values("gpu.utilization.samples"), values);
+    assert_eq!(values.iter().position(Option::is_none), Some(values.len() - 1));
+    eventually("the page to drop it", || (scraped(&agent, "gpu_utilization_samples") == 0.0).then_some(()));
+}
