@@ -15,7 +15,7 @@ use super::pipeline::{Context, Verdict};
 use super::plan::{Cycle, Plan};
 use super::sampler::Sampler;
 use super::slot::{Contender, Good, Outcome, Slot, Turn, take_turn};
-use crate::plugin::{Failure, Grants, Interest, Period, TickInput};
+use crate::plugin::{Failure, Grants, Interest, Period, TickInput, grant_slices};
 use crate::series::SeriesRow;
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Derivers {
     }
 
     pub fn has_offer(&self) -> bool {
-        self.slots.values().any(|slot| slot.offer.is_some() && slot.turn.is_none())
+        self.slots.values().any(|slot| slot.offer.is_some())
     }
 
     pub fn grants(&self, name: &str) -> Option<&Arc<Grants>> {
@@ -117,10 +117,8 @@ impl Derivers {
             // A slow producer must leave its readers their share of the time.
             let now = Instant::now();
             let deadline = now + deadline.saturating_duration_since(now) / (plan.levels.len() - depth) as u32;
-            // However late it is, each gets its first slice.
-            for _ in 0..=started.len() / 32 {
-                tokio::task::yield_now().await;
-            }
+            let turns = || started.iter().filter_map(|(name, _)| self.slots.get(name)?.turn.as_ref());
+            grant_slices(|| turns().all(|turn| turn.task.is_finished())).await;
             for (name, _) in started {
                 let Some(turn) = self.slots.get_mut(name).and_then(|slot| slot.turn.as_mut()) else { continue };
                 match timeout_at(deadline, &mut turn.task).await {

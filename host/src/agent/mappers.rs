@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::backoff::Backoff;
 use super::derivers::Derivers;
 use super::pipeline::Context;
-use crate::plugin::{Audience, Failure, Grants, Item, Mapper, Refusals, Selection, Version};
+use crate::plugin::{Audience, Failure, Grants, Item, Mapper, Refusals, Selection, Version, grant_slices};
 use crate::series::{Event, Identity, Place, Unmapped};
 use crate::table::{Attributes, Value};
 
@@ -156,7 +156,7 @@ impl Mappers {
             if stage.begin(position, is_full, derivers, context)
                 && let Some(job) = &mut stage.job
             {
-                tokio::task::yield_now().await;
+                grant_slices(|| job.task.is_finished()).await;
                 if let Ok(done) = timeout_at(deadline, &mut job.task).await {
                     stage.finish(done, position, &mut passed, context);
                 }

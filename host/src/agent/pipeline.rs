@@ -102,7 +102,7 @@ impl Pipeline {
     ) -> Self {
         let sensitive = TableKind::ALL.into_iter().flat_map(TableKind::columns).filter(|it| it.definition().sensitive);
         let context = Context {
-            store: Store::default(),
+            store: Store::new(settings.export_interval),
             board,
             time: Timestamp::now(),
             place: 0,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::plugin::{Failure, Interest, Manifest, Origin, Refusals, SettingSpec, Usage, Version, World};
+use crate::plugin::{Failure, Interest, Limits, Manifest, Origin, Refusals, SettingSpec, Usage, Version, World};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,8 +53,9 @@ pub struct PluginStatus {
     pub ticks: u64,
     /// Ticks at which it was due and gave nothing.
     pub missed_ticks: u64,
-    /// What the latest good tick took, and all of them.
+    /// What the latest good tick took, the slowest, and all of them.
     pub tick_seconds: f64,
+    pub slowest_tick_seconds: f64,
     pub total_seconds: f64,
     pub memory_bytes: u64,
     pub series: u64,
@@ -68,8 +69,12 @@ pub struct PluginStatus {
     pub last_error: Option<String>,
     pub columns: Vec<String>,
     pub metrics: Vec<MetricStatus>,
-    #[serde(skip)]
+    /// The patterns of other plugins' metrics that it reads.
+    pub reads: Vec<String>,
     pub settings: Vec<SettingSpec>,
+    /// Those of the running version.
+    #[serde(skip)]
+    pub limits: Option<Limits>,
 }
 
 /// A metric that a plugin has declared.
@@ -95,11 +100,13 @@ impl PluginStatus {
         let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         (self.version, self.summary) = (given(&manifest.version), given(&manifest.summary));
         (self.settings, self.last_error, self.series) = (manifest.settings.clone(), None, 0);
+        self.limits = Some(version.config.limits.clone());
         self.show_interest(&Interest::default());
     }
 
     pub(super) fn show_interest(&mut self, interest: &Interest) {
         self.columns = interest.columns.keys().map(ToString::to_string).collect();
+        self.reads = interest.metrics.iter().map(|(pattern, _)| pattern.to_string()).collect();
         let metrics = interest.declarations.iter().map(|declaration| MetricStatus {
             name: declaration.descriptor.name.to_string(),
             kind: declaration.descriptor.kind.name().into(),
@@ -115,6 +122,7 @@ impl PluginStatus {
         self.ticks += ticks;
         self.total_seconds += usage.time.as_secs_f64();
         self.tick_seconds = usage.time.as_secs_f64() / ticks.max(1) as f64;
+        self.slowest_tick_seconds = self.slowest_tick_seconds.max(self.tick_seconds);
     }
 
     /// Counts what was refused, and logs each reason that `known` does not hold yet.

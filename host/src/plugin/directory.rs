@@ -23,6 +23,8 @@ use super::limits::size;
 const POLL: Duration = Duration::from_millis(500);
 /// How long a plugin's files must stay the same before they are read.
 const SETTLE: Duration = Duration::from_millis(80);
+/// The same, when one of them is gone. Some tools remove a file before they write it anew.
+const SETTLE_GONE: Duration = Duration::from_millis(750);
 /// How long a file that is open for writing, and not growing, is waited for.
 const STALLED_WRITER: Duration = Duration::from_secs(10);
 
@@ -35,6 +37,12 @@ pub struct Fingerprint([i64; 7]);
 pub struct Files {
     pub wasm: Option<Fingerprint>,
     pub toml: Option<Fingerprint>,
+}
+
+impl Files {
+    fn lacks_one_of(&self, other: &Self) -> bool {
+        self.wasm.is_none() && other.wasm.is_some() || self.toml.is_none() && other.toml.is_some()
+    }
 }
 
 pub type Listing = BTreeMap<Arc<str>, Files>;
@@ -119,15 +127,15 @@ impl Follower {
             let known = listings.borrow().clone();
             match list(&self.directory) {
                 Ok(found) => self.compare(known, &found, listings),
-                Err(error) if error.kind() == ErrorKind::NotFound && known.is_none() => {}
-                Err(error) if error.kind() == ErrorKind::NotFound => self.compare(known, &Listing::new(), listings),
-                Err(error) if !std::mem::replace(&mut self.is_failing, true) => {
-                    tracing::warn!(
-                        "cannot list {}, so the plugins stay as they are: {error}",
-                        self.directory.display()
-                    );
+                // A mount that has gone must not take a mapper with it.
+                Err(error) => {
+                    self.unsettled.clear();
+                    let is_awaited = error.kind() == ErrorKind::NotFound && known.is_none();
+                    if !is_awaited && !std::mem::replace(&mut self.is_failing, true) {
+                        let directory = self.directory.display();
+                        tracing::warn!("cannot list {directory}, so the plugins stay as they are: {error}");
+                    }
                 }
-                Err(_) => {}
             }
             if self.unsettled.is_empty() {
                 let _ = self.nudges.recv_timeout(POLL);
@@ -149,7 +157,8 @@ impl Follower {
                 continue;
             }
             let since = earlier.remove(name).filter(|(seen, _)| *seen == files).map_or_else(Instant::now, |it| it.1);
-            if since.elapsed() < SETTLE || writing.keys().any(|path| plugin_of(path).is_some_and(|it| it.0 == &**name))
+            let settle = if before.get(name).is_some_and(|had| files.lacks_one_of(had)) { SETTLE_GONE } else { SETTLE };
+            if since.elapsed() < settle || writing.keys().any(|path| plugin_of(path).is_some_and(|it| it.0 == &**name))
             {
                 self.unsettled.insert(name.clone(), (files, since));
             } else if files == Files::default() {

@@ -81,7 +81,8 @@ impl Limits {
         ];
         let likeliest = nearest(key, fields.iter().map(|(name, _)| *name)).unwrap_or_default();
         let Some((_, field)) = fields.into_iter().find(|(name, _)| *name == key) else {
-            bail!("unknown key `limits.{key}`; the nearest is `limits.{likeliest}`");
+            let otherwise = "if it is no limit, write it above `[limits]`";
+            bail!("unknown key `limits.{key}`; the nearest is `limits.{likeliest}`; {otherwise}");
         };
         field.set(text).with_context(|| format!("`limits.{key}`"))?;
         ensure!((16 * KIB..=256 * MIB).contains(&self.stack), "`limits.stack` must be from 16KiB to 256MiB");

@@ -24,10 +24,37 @@ pub struct SettingSpec {
     pub name: String,
     pub kind: String,
     pub description: String,
+    #[serde(with = "plain")]
     pub default: Vec<Value>,
     /// The environment variables that can override it.
     pub variables: Vec<String>,
     pub required: bool,
+}
+
+/// Values as JSON has them, without the names of their cases.
+mod plain {
+    use serde::{Deserialize, Deserializer, Serializer};
+    use serde_json::Value as Json;
+
+    use crate::table::Value;
+
+    pub fn serialize<S: Serializer>(values: &[Value], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(values.iter().map(|value| match value {
+            Value::Text(text) => Json::from(&**text),
+            Value::Bool(flag) => Json::from(*flag),
+            Value::Integer(number) => Json::from(*number),
+            Value::Float(number) => Json::from(*number),
+        }))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
+        let value = |json: Json| match json {
+            Json::String(text) => Some(text.as_str().into()),
+            Json::Bool(flag) => Some(Value::Bool(flag)),
+            json => json.as_i64().map(Value::Integer).or(json.as_f64().map(Value::Float)),
+        };
+        Ok(Vec::deserialize(deserializer)?.into_iter().filter_map(value).collect())
+    }
 }
 
 impl Manifest {

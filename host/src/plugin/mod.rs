@@ -22,5 +22,5 @@ pub use interest::{Interest, Period};
 pub use limits::Limits;
 pub use manifest::{Manifest, SettingSpec};
 pub use mapper::{Item, Mapper, Selection};
-pub use sandbox::{Audience, Failure, Refusals, Runtimes, Usage};
+pub use sandbox::{Audience, Failure, Refusals, Runtimes, Usage, grant_slices};
 pub use version::{Code, Origin, Platform, Sources, Version, World};

@@ -61,7 +61,7 @@ pub struct StateDir {
 impl StateDir {
     /// Simulated GPUs are kept apart from real ones.
     pub fn open(state_dir: &Path, is_simulated: bool) -> Result<Self> {
-        let folder = state_dir.join(if is_simulated { "demo" } else { "plugins" });
+        let folder = state_dir.join(if is_simulated { "saved-demo" } else { "saved" });
         let explain = || format!("cannot use {}; fix it, or choose another `--state-dir`", state_dir.display());
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(explain)?;
         let lock = File::create(folder.join(".lock")).with_context(explain)?;

@@ -14,7 +14,7 @@ use super::compile::Compiler;
 use super::imports::Guest;
 use super::imports::derive_world::DerivePluginPre;
 use super::imports::map_world::MapPluginPre;
-use super::sandbox::{Runtime, one_line};
+use super::sandbox::{Allowances, Runtime, one_line};
 use super::{PluginConfig, Runtimes};
 use crate::config::{Environment, Settings};
 use crate::table::Tables;
@@ -111,6 +111,7 @@ pub struct Version {
     pub(super) program: Program,
     pub(super) runtime: Arc<Runtime>,
     pub(super) platform: Arc<Platform>,
+    pub(super) allowances: Arc<Allowances>,
 }
 
 impl Version {
@@ -121,7 +122,8 @@ impl Version {
         let linking = runtime.clone();
         let program = tokio::task::spawn_blocking(move || link(&linking, &component)).await??;
         let (hash, platform) = (code.hash.clone(), platform.clone());
-        let version = Self { name, origin, hash, config, settings_file, program, runtime, platform };
+        let allowances = Arc::new(Allowances::new(&config.limits));
+        let version = Self { name, origin, hash, config, settings_file, program, runtime, platform, allowances };
         if let Some(expected) = version.config.world.filter(|expected| *expected != version.world()) {
             let (found, expected) = (version.world().name(), expected.name());
             bail!("it is a {found} plugin, but its settings say `world = \"{expected}\"`");

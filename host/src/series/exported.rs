@@ -8,7 +8,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::producer::{Instrument, LINGER, Series};
+use super::producer::{Instrument, Series};
 use super::route::Route;
 use super::{Descriptor, Input, Kind, Metric, Point, PointValue, Snapshot};
 use crate::table::Timestamp;
@@ -129,7 +129,7 @@ impl Exported {
     }
 
     /// Ends the series that nothing leads to any more, and gives all that have a value.
-    pub fn snapshot(&mut self, time: Timestamp) -> Snapshot {
+    pub fn snapshot(&mut self, time: Timestamp, linger: Duration) -> Snapshot {
         let mut metrics: BTreeMap<(Arc<str>, u64), Metric> = BTreeMap::new();
         let ended = self.outputs.values().filter(|output| output.point.ended.is_some()).count();
         let mut excess = ended.saturating_sub(ENDED.max(self.outputs.len() - ended));
@@ -148,7 +148,7 @@ impl Exported {
             }
             match output.point.ended {
                 _ if live => output.point.ended = None,
-                Some(ended) if seen == 0 && (excess > 0 || time.since(ended) >= LINGER) => {
+                Some(ended) if seen == 0 && (excess > 0 || time.since(ended) >= linger) => {
                     excess = excess.saturating_sub(1);
                     return false;
                 }

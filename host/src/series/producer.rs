@@ -11,9 +11,6 @@ use super::route::Route;
 use super::{Batch, Declaration, Descriptor, Histogram, Identity, Input, Kind, PointValue, Record};
 use crate::table::{Attributes, RowId, Timestamp};
 
-/// How long an ended series is kept, so that every reader sees its final value and so that it can resume.
-pub(super) const LINGER: Duration = Duration::from_secs(300);
-
 /// Why a record was not taken.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -302,13 +299,13 @@ impl Producer {
     }
 
     /// Forgets the series that ended long ago, and says whether anything is left.
-    pub fn forget(&mut self, now: Timestamp) -> bool {
+    pub fn forget(&mut self, now: Timestamp, linger: Duration) -> bool {
         for instrument in self.instruments.values_mut() {
             // Nothing but a new version would resume these, and the exported series remember enough for that.
-            let linger = if instrument.declared { LINGER } else { Duration::ZERO };
+            let once_settled = if instrument.declared { linger } else { Duration::ZERO };
             let is_due = |ended: Timestamp, linger| now.since(ended) >= linger || ended > now;
             instrument.series.retain(|_, series| {
-                !series.ended.is_some_and(|ended| is_due(ended, if series.settled { linger } else { LINGER }))
+                !series.ended.is_some_and(|ended| is_due(ended, if series.settled { once_settled } else { linger }))
             });
         }
         self.recount();

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
@@ -12,6 +13,9 @@ use super::producer::{Instrument, Producer};
 use super::route::Route;
 use super::{Batch, Descriptor, Identity, Place, PointValue, Refusal, Snapshot, Unmapped};
 use crate::table::{Attributes, RowId, Timestamp};
+
+/// The least time for which an ended series is kept.
+pub(super) const LINGER: Duration = Duration::from_secs(300);
 
 /// One of a plugin's series, as another plugin reads it.
 #[derive(Clone, Debug)]
@@ -26,6 +30,7 @@ pub struct SeriesRow {
 
 #[derive(Default)]
 pub struct Store {
+    export_interval: Duration,
     producers: BTreeMap<Arc<str>, Producer>,
     owners: Arc<FxHashMap<Arc<str>, Arc<str>>>,
     exported: Exported,
@@ -35,6 +40,10 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn new(export_interval: Duration) -> Self {
+        Self { export_interval, ..Self::default() }
+    }
+
     /// Says that the plugin's next batch comes from another version.
     pub fn replace(&mut self, plugin: &Arc<str>, priority: i64) {
         let producer = self.producers.entry(plugin.clone()).or_default();
@@ -230,8 +239,10 @@ impl Store {
                 }
             }
         }
-        self.producers.retain(|_, producer| producer.forget(time) || producer.replaced);
-        let snapshot = self.exported.snapshot(snapshot_time);
+        // Every reader must see an ended series' final value, and the series may yet resume.
+        let linger = LINGER.max(self.export_interval * 2);
+        self.producers.retain(|_, producer| producer.forget(time, linger) || producer.replaced);
+        let snapshot = self.exported.snapshot(snapshot_time, linger);
 
         let conflicts: BTreeSet<String> = self.exported.conflicts.drain(..).collect();
         conflicts.difference(&self.mapping_conflicts).for_each(|conflict| tracing::warn!("{conflict}"));

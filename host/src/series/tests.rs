@@ -77,7 +77,7 @@ fn a_counter_that_lives_between_two_snapshots_is_counted_and_then_forgotten() {
     bench.tick("p", &counter, &[(1, 2.0), (1, 3.0)], &[]);
     bench.tick("p", &counter, &[], &[]);
     assert_eq!(bench.values(), [(5.0, true)]);
-    bench.time = bench.time + producer::LINGER;
+    bench.time = bench.time + store::LINGER;
     assert_eq!(bench.values(), []);
 }
 

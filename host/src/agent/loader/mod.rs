@@ -2,6 +2,7 @@
 //!
 //! A version is read, compiled and tried in the background. Until it takes over, nothing about the running one changes.
 
+mod outcome;
 mod recipe;
 mod trial;
 
@@ -13,16 +14,15 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 
-use self::recipe::{Choice, Recipe, Shelf};
+use self::outcome::{Refusal, stop};
+use self::recipe::{Choice, Recipe, Shelf, orphan};
 use self::trial::Tried;
 use super::pipeline::{Pipeline, Verdict};
-use super::status::public;
-use super::{PluginStatus, Span, State};
+use super::{Span, State};
 use crate::config::Settings;
 use crate::plugin::directory::{self, Files, Listing};
 use crate::plugin::state_dir::{Keepsake, StateDir};
-use crate::plugin::{Failure, Origin, Platform, Version, World, bundled};
-use crate::series::Severity;
+use crate::plugin::{Failure, Origin, Platform, Version, bundled};
 
 pub struct Loader {
     shelf: Arc<Shelf>,
@@ -36,6 +36,7 @@ pub struct Loader {
 struct Entry {
     /// `None` while the plugin runs from the state directory because the plugin directory has not appeared.
     files: Option<Files>,
+    has_had_file: bool,
     attempt: Option<Attempt>,
     /// Whether the agent has just started and nothing has come of this plugin yet. A failure then has a fallback.
     is_starting: bool,
@@ -45,18 +46,18 @@ struct Entry {
     refusal: Option<Refusal>,
 }
 
+impl Entry {
+    fn is_busy(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.task.is_some())
+    }
+}
+
 struct Attempt {
     choice: Choice,
     /// The step that is under way, or `None` once the version waits for its first tick.
     task: Option<AbortHandle>,
     version: Option<Arc<Version>>,
     keepsake: Keepsake,
-}
-
-/// A failure in words for the log, and in words that may be exported.
-struct Refusal {
-    logged: String,
-    public: String,
 }
 
 pub enum Step {
@@ -129,12 +130,14 @@ impl Loader {
         for name in names {
             let files = listing.as_ref().map(|listing| listing.get(&name).copied().unwrap_or_default());
             let files = files.or_else(|| (!saved.contains(&name)).then(Files::default));
-            let is_operators = files != Some(Files::default()) && loader.shelf.forced(&name) != Some(false);
-            let is_barrier = is_operators && loader.shelf.seems_mapper(&name, files.unwrap_or_default());
+            let is_wanted = loader.shelf.forced(&name) != Some(false);
+            let is_barrier = is_wanted && loader.shelf.seems_mapper(&name, files.unwrap_or_default());
             if is_barrier {
                 pipeline.mappers.install(&name, None, &mut pipeline.context);
             }
-            loader.entries.insert(name.clone(), Entry { files, is_starting: true, is_barrier, ..Entry::default() });
+            let entry =
+                Entry { files, has_had_file: files.is_none(), is_starting: true, is_barrier, ..Entry::default() };
+            loader.entries.insert(name.clone(), entry);
             loader.begin(&name, if files.is_some() { Choice::Directory } else { Choice::Saved }, pipeline);
         }
         Ok(loader)
@@ -195,11 +198,20 @@ impl Loader {
         entry.attempt.take().and_then(|attempt| attempt.task).into_iter().for_each(|task| task.abort());
         pipeline.derivers.withdraw(name);
         let files = entry.files.unwrap_or_default();
-        if choice == Choice::Directory && files == Files::default() && bundled::named(name).is_none() {
-            self.entries.remove(name);
+        if choice == Choice::Directory && files.wasm.is_none() && bundled::named(name).is_none() {
             self.shelf.state_dir.iter().for_each(|state_dir| state_dir.forget(name));
-            return stop(name, "its file is gone", pipeline);
+            let is_orphan = files.toml.is_some() && !entry.has_had_file;
+            // A mapper's settings without its code are a mapper that has not loaded.
+            if !(is_orphan && entry.is_barrier) {
+                if is_orphan && self.shelf.forced(name) != Some(false) {
+                    tracing::warn!("{} is ignored: {}", self.shelf.path(name, "toml").display(), orphan(name));
+                }
+                *entry = Entry { files: entry.files, ..Entry::default() };
+                self.entries.retain(|other, _| other != name || files.toml.is_some());
+                return stop(name, "its file is gone", pipeline);
+            }
         }
+        entry.has_had_file |= files.wasm.is_some();
         if self.shelf.forced(name) == Some(false) {
             return self.switch_off(name, pipeline);
         }
@@ -242,146 +254,5 @@ impl Loader {
                 self.hear_verdicts(pipeline);
             }
         }
-    }
-
-    /// Acts on what became of the versions that were given their first tick.
-    pub fn hear_verdicts(&mut self, pipeline: &mut Pipeline) {
-        let mut started = Vec::new();
-        for verdict in std::mem::take(&mut pipeline.context.verdicts) {
-            let (Verdict::Switched(version, _) | Verdict::Refused(version, _)) = &verdict;
-            let Some(entry) = self.entries.get(&version.name) else { continue };
-            // The files can have changed again while it took its first tick.
-            let attempted = entry.attempt.as_ref().and_then(|attempt| attempt.version.as_ref());
-            let is_latest = attempted.is_some_and(|attempted| Arc::ptr_eq(attempted, version));
-            let is_quiet = entry.is_starting && entry.refusal.is_none() && version.origin == Origin::Bundled;
-            match verdict {
-                Verdict::Refused(version, failure) if is_latest => self.refuse(&version.name, &failure, pipeline),
-                Verdict::Refused(..) => {}
-                Verdict::Switched(version, before) => {
-                    let (name, context) = (&version.name, &mut pipeline.context);
-                    pipeline.is_changed |= version.world() == World::Derive && pipeline.mappers.remove(name, context);
-                    let now = context.board.update(name, |status| status.running()).unwrap_or_default();
-                    if is_quiet {
-                        started.push(name.clone());
-                    } else if entry.refusal.is_none() {
-                        let message = before.map_or_else(
-                            || format!("loaded {now}"),
-                            |before| format!("swapped to {now}; was {before}"),
-                        );
-                        tracing::info!("plugin {name}: {message}");
-                        context.announce("swap", name, Severity::Info, message);
-                    }
-                    if is_latest {
-                        self.settle(name, pipeline);
-                    }
-                }
-            }
-        }
-        if !started.is_empty() {
-            tracing::info!("bundled plugins running: {}", started.join(", "));
-        }
-    }
-
-    /// Ends an attempt that has worked.
-    fn settle(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
-        let Some(entry) = self.entries.get_mut(name) else { return };
-        (entry.is_starting, entry.is_barrier) = (false, false);
-        if let (Some(Attempt { choice: Choice::Directory, keepsake, .. }), Some(folder)) =
-            (entry.attempt.take(), &self.shelf.state_dir)
-        {
-            folder.save_version(name, keepsake);
-        }
-        entry.report(name, pipeline);
-    }
-
-    fn switch_off(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
-        stop(name, "it is disabled", pipeline);
-        pipeline.context.board.update(name, |status| status.state = State::Disabled);
-        self.settle(name, pipeline);
-    }
-
-    fn refuse(&mut self, name: &Arc<str>, failure: &Failure, pipeline: &mut Pipeline) {
-        let Some(entry) = self.entries.get_mut(name) else { return };
-        let refusal = match entry.attempt.as_ref().and_then(|attempt| attempt.version.as_ref()) {
-            Some(version) => {
-                let mut files = origin(name, &version.origin);
-                let settings = self.shelf.path(name, "toml").display().to_string();
-                if failure.cause.starts_with(&settings) {
-                    files.clear();
-                } else {
-                    files += &if entry.files.is_some_and(|it| it.toml.is_some()) {
-                        format!(" with {settings}: ")
-                    } else {
-                        ": ".into()
-                    };
-                }
-                Refusal { logged: format!("{files}{failure}"), public: format!("{files}{}", public(version, failure)) }
-            }
-            None => Refusal { logged: failure.to_string(), public: failure.to_string() },
-        };
-        match &entry.refusal {
-            Some(_) => tracing::debug!("plugin {name}: no fallback: {}", refusal.logged),
-            None => entry.refusal = Some(refusal),
-        }
-        self.fall_back(name, pipeline);
-    }
-
-    /// Tries the next choice if the agent is starting, and otherwise leaves things as they are.
-    fn fall_back(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
-        let Some(entry) = self.entries.get_mut(name) else { return };
-        let next = match entry.attempt.take().map(|attempt| attempt.choice).filter(|_| entry.is_starting) {
-            Some(Choice::Directory) => Choice::Saved,
-            Some(Choice::Saved) if entry.files.is_none() && !entry.is_barrier && bundled::named(name).is_some() => {
-                entry.files = Some(Files::default());
-                Choice::Directory
-            }
-            // A mapper other than the operator's could let through what theirs removes.
-            Some(Choice::Saved) if !entry.is_barrier => Choice::BundledCode,
-            Some(Choice::BundledCode) => Choice::Bundled,
-            _ => {
-                entry.is_starting = false;
-                let stuck = |status: &mut PluginStatus| {
-                    if status.state == State::Loading {
-                        status.state = State::Rejected
-                    }
-                };
-                pipeline.context.board.update(name, stuck);
-                return entry.report(name, pipeline);
-            }
-        };
-        self.begin(name, next, pipeline);
-    }
-}
-
-impl Entry {
-    fn is_busy(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.task.is_some())
-    }
-
-    /// If the operator's files were refused, says so in one line: the file, the cause, and what runs now.
-    fn report(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
-        let Some(Refusal { logged, public }) = self.refusal.take() else { return };
-        let now = pipeline.context.board.update(name, |status| {
-            status.rejections += 1;
-            status.last_error = Some(public.clone());
-            match (status.state, status.running()) {
-                _ if self.is_barrier => {
-                    "it is a mapper, so all series and events are withheld until it loads or is removed".into()
-                }
-                (State::Quarantined, Some(running)) => format!("still quarantined: {running}"),
-                (_, Some(running)) => format!("running now: {running}"),
-                (_, None) => "no version of it is running".to_owned(),
-            }
-        });
-        tracing::error!("plugin {name}: rejected {logged}; {now}");
-        pipeline.context.announce("reject", name, Severity::Error, format!("rejected {public}; {now}"));
-    }
-}
-
-fn stop(name: &Arc<str>, reason: &str, pipeline: &mut Pipeline) {
-    pipeline.remove(name);
-    if pipeline.context.board.remove(name).is_some_and(|status| status.hash.is_some()) {
-        tracing::info!("plugin {name}: stopped, because {reason}");
-        pipeline.context.announce("stop", name, Severity::Info, format!("stopped, because {reason}"));
     }
 }

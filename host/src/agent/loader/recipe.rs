@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::config::{Profile, Settings, decode_text, nearest};
 use crate::plugin::directory::{self, Files, is_plugin_name};
@@ -29,6 +29,12 @@ pub struct Recipe {
     pub sources: Option<Sources>,
     /// What the state directory keeps if this works.
     pub keepsake: Keepsake,
+}
+
+/// What is wrong with a `NAME.toml` that belongs to no plugin.
+pub fn orphan(name: &str) -> String {
+    let likeliest = nearest(name, bundled::ALL.iter().map(|bundled| bundled.name)).unwrap_or_default();
+    format!("there is no {name}.wasm, and the nearest bundled plugin is `{likeliest}`")
 }
 
 /// Reads files, so it is used off the sampling thread.
@@ -87,6 +93,7 @@ impl Shelf {
         };
         let (toml, saved_wasm) = match choice {
             Choice::Directory => (read_toml()?, None),
+            Choice::Saved if bundled.is_none() && files.toml.is_some() && files.wasm.is_none() => return Ok(None),
             Choice::Saved => {
                 let Some(saved) = self.state_dir.as_ref().and_then(|folder| folder.version(name)) else {
                     return Ok(None);
@@ -119,10 +126,8 @@ impl Shelf {
         } else if let Some(bytes) = saved_wasm {
             (Origin::Saved, Code::new(bytes))
         } else {
-            let likeliest = nearest(name, bundled::ALL.iter().map(|bundled| bundled.name)).unwrap_or_default();
-            let orphan =
-                || anyhow!("{settings_file}: there is no {name}.wasm, and the nearest bundled plugin is `{likeliest}`");
-            (Origin::Bundled, Code::new(bundled.ok_or_else(orphan)?.wasm))
+            let bundled = bundled.with_context(|| format!("{settings_file}: {}", orphan(name)))?;
+            (Origin::Bundled, Code::new(bundled.wasm))
         };
         let code = Arc::new(code);
         keepsake.code = (origin != Origin::Bundled).then(|| code.clone());

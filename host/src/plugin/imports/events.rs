@@ -1,7 +1,5 @@
 //! The `events` interface.
 
-use std::time::Duration;
-
 use wasmtime::Result;
 
 use super::Guest;
@@ -27,7 +25,7 @@ impl events::Host for Guest {
         let outcome = self.attributes(pairs)?.and_then(|attributes| {
             check_name(&name)?;
             self.check_message(&message)?;
-            if !self.event_allowance.take(Duration::from_nanos(time.0)) {
+            if !self.allowances.take_event(time) {
                 let limit = self.version.config.limits.event_rate;
                 return Err(format!("an event is beyond the limit of {limit} a minute; see `limits.event_rate`"));
             }

@@ -12,13 +12,13 @@ mod ticks;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use wasmtime::Result;
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Result, ensure};
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use self::wit::types;
 use super::limits::size;
-use super::sandbox::{Allowance, MemoryLimit, Voice, Wasi};
+use super::sandbox::{Allowances, Excess, MemoryLimit, Voice, Wasi};
 use super::{Audience, Item, Manifest, Period, Refusals, Selection, TickInput, Version};
 use crate::series::{Event, Severity, check_key};
 use crate::table::{Attributes, Value};
@@ -75,7 +75,7 @@ pub struct Guest {
     /// Whether anything was opened or declared since the interest was last taken.
     is_interest_new: bool,
     pub events: Vec<Event>,
-    event_allowance: Allowance,
+    allowances: Arc<Allowances>,
 
     pub selection: Selection,
     /// There while a mapper rewrites it.
@@ -85,7 +85,11 @@ pub struct Guest {
 impl Guest {
     pub fn new(version: &Arc<Version>, audience: Audience) -> Self {
         let limits = &version.config.limits;
-        let voice = Arc::new(Mutex::new(Voice::new(version.name.clone(), audience, limits.log_rate)));
+        let allowances = match audience {
+            Audience::Log => version.allowances.clone(),
+            Audience::Nobody => Arc::new(Allowances::new(limits)),
+        };
+        let voice = Arc::new(Mutex::new(Voice::new(version.name.clone(), audience, allowances.clone())));
         Self {
             version: version.clone(),
             memory: MemoryLimit::new(limits.memory),
@@ -101,7 +105,7 @@ impl Guest {
             wake: Period::FULL,
             is_interest_new: true,
             events: Vec::new(),
-            event_allowance: Allowance::new(limits.event_rate),
+            allowances,
             selection: Selection::Everything,
             item: None,
         }
@@ -115,7 +119,9 @@ impl Guest {
     fn receive(&mut self, bytes: usize) -> Result<()> {
         let limit = self.version.config.limits.transfer;
         self.transferred += bytes;
-        ensure!(self.transferred <= limit, "it handed the host more than {}; see `limits.transfer`", size(limit));
+        if self.transferred > limit {
+            return Err(Excess::Transfer.into());
+        }
         Ok(())
     }
 

@@ -9,6 +9,14 @@ use super::one_line;
 use crate::plugin::Limits;
 use crate::plugin::limits::size;
 
+/// A limit that the host enforces with a trap of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("a limit was exceeded")]
+pub enum Excess {
+    Memory,
+    Transfer,
+}
+
 /// Why a plugin did not load, or why a call into it ended the instance.
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -24,14 +32,17 @@ impl Failure {
     }
 
     pub(super) fn trapped(what: &str, error: &wasmtime::Error, limits: &Limits, last_words: &str) -> Self {
+        // wasmtime has no public types for running out of fuel or handles. The end-to-end tests pin its words.
         let root = error.root_cause().to_string();
         let cause = if let Some(Trap::StackOverflow) = error.downcast_ref() {
             format!("{what} used more than {} of stack (`limits.stack`)", size(limits.stack))
         } else if let Some(I32Exit(status)) = error.downcast_ref() {
             format!("{what} exited with the status {status}")
-        } else if root.contains("fuel") {
+        } else if let Some(Excess::Memory) = error.downcast_ref() {
+            format!("{what} needed more than {} of memory (`limits.memory`)", size(limits.memory))
+        } else if matches!(error.downcast_ref(), Some(Excess::Transfer)) || root.contains("fuel") {
             format!("{what} handed the host more than {} (`limits.transfer`)", size(limits.transfer))
-        } else if root.contains("too many handles") || root.contains("no free keys") || root.contains("handle limit") {
+        } else if root.contains("no free keys") || root.contains("handle limit") {
             format!("{what} held more than {} handles (`limits.handles`)", limits.handles)
         } else {
             format!("{what} trapped ({})", one_line(root.trim_start_matches("wasm trap: ")))

@@ -1,8 +1,8 @@
 //! One limit for all of an instance's memories and tables. wasmtime's own applies to each alone.
 
-use wasmtime::{ResourceLimiter, Result, bail};
+use wasmtime::{ResourceLimiter, Result};
 
-use crate::plugin::limits::size;
+use super::Excess;
 
 pub struct MemoryLimit {
     limit: usize,
@@ -21,7 +21,7 @@ impl MemoryLimit {
     /// Counts memory that the host holds for the instance, too. Going beyond the limit traps, so that the cause is known.
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         if self.used.saturating_add(bytes) > self.limit {
-            bail!("it needs more than {} of memory; see `limits.memory`", size(self.limit));
+            return Err(Excess::Memory.into());
         }
         self.used += bytes;
         Ok(())

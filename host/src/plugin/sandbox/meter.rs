@@ -17,6 +17,19 @@ use wasmtime::{Engine, EngineWeak, Store, UpdateDeadline};
 
 /// How long a plugin runs before the others get their turn.
 const SLICE: Duration = Duration::from_millis(4);
+/// How many slices a plugin is given for a tick, however late the tick already is.
+const ASSURED_SLICES: usize = 10;
+
+/// Lets the plugins run until `is_done`, or until each has had its assured slices. Slices are CPU time, so unlike a
+/// deadline they are not used up while the kernel keeps the agent off the CPU.
+pub async fn grant_slices(is_done: impl Fn() -> bool) {
+    for _ in 0..ASSURED_SLICES {
+        if is_done() {
+            return;
+        }
+        tokio::task::yield_now().await;
+    }
+}
 
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()

@@ -13,10 +13,12 @@ use std::time::Duration;
 
 use wasmtime::Store;
 
-pub(super) use self::allowance::Allowance;
+pub(super) use self::allowance::Allowances;
+pub(super) use self::failure::Excess;
 pub use self::failure::{Failure, Refusals};
 pub(super) use self::memory::MemoryLimit;
 use self::meter::Meter;
+pub use self::meter::grant_slices;
 pub use self::runtime::Runtimes;
 pub(super) use self::runtime::{Runtime, engine};
 pub use self::voice::Audience;

@@ -1,9 +1,8 @@
 //! What a plugin says: its log lines, and its standard output and error.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use super::Allowance;
+use super::Allowances;
 use crate::series::Severity;
 
 /// A longer line is cut.
@@ -27,8 +26,7 @@ pub fn one_line(text: &str) -> String {
 pub struct Voice {
     plugin: Arc<str>,
     audience: Audience,
-    allowance: Allowance,
-    born: Instant,
+    allowances: Arc<Allowances>,
     has_been_stopped: bool,
     /// The unfinished lines of standard output and standard error.
     unfinished: [Vec<u8>; 2],
@@ -37,12 +35,11 @@ pub struct Voice {
 }
 
 impl Voice {
-    pub fn new(plugin: Arc<str>, audience: Audience, lines_a_minute: usize) -> Self {
+    pub fn new(plugin: Arc<str>, audience: Audience, allowances: Arc<Allowances>) -> Self {
         Self {
             plugin,
             audience,
-            allowance: Allowance::new(lines_a_minute),
-            born: Instant::now(),
+            allowances,
             has_been_stopped: false,
             unfinished: Default::default(),
             last_words: String::new(),
@@ -58,7 +55,7 @@ impl Voice {
         {
             return;
         }
-        if !self.allowance.take(self.born.elapsed()) {
+        if !self.allowances.take_line() {
             if !std::mem::replace(&mut self.has_been_stopped, true) {
                 tracing::warn!("plugin {plugin}: some of its log lines are dropped; see `limits.log_rate`");
             }
@@ -75,7 +72,7 @@ impl Voice {
 
     /// Logs the host's own warning about the plugin.
     pub(super) fn warn(&mut self, warning: &str) {
-        if self.audience == Audience::Log && self.allowance.take(self.born.elapsed()) {
+        if self.audience == Audience::Log && self.allowances.take_line() {
             tracing::warn!("plugin {}: {warning}", self.plugin);
         }
     }
