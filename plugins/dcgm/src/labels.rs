@@ -1,0 +1,58 @@
+//! dcgm-exporter's labels.
+
+use gpulse_plugin::prelude::*;
+
+pub struct Labels {
+    host: Option<String>,
+    index: Number,
+    pci_address: Text,
+    /// The labels that are a GPU's column as it stands.
+    plain: Vec<(&'static str, Text)>,
+    instance_id: Number,
+    shape: Text,
+}
+
+impl Labels {
+    pub fn open(gpus: &Table, instances: &Table) -> Result<Self> {
+        let resource = Table::open("resource")?;
+        let host = resource.text("host.name")?;
+        let plain = [
+            ("UUID", "uuid"),
+            ("device", "device"),
+            ("modelName", "name"),
+            ("DCGM_FI_DRIVER_VERSION", "driver.version"),
+        ];
+        Ok(Self {
+            host: resource.rows().next().and_then(|row| row.get(host).map(str::to_owned)),
+            index: gpus.number("index")?,
+            pci_address: gpus.text("pci.address")?,
+            plain: plain.into_iter().map(|(label, column)| Ok((label, gpus.text(column)?))).collect::<Result<_>>()?,
+            instance_id: instances.number("gpu_instance")?,
+            shape: instances.text("shape")?,
+        })
+    }
+
+    pub fn is_mig(&self, partition: &Row) -> bool {
+        partition.get(self.instance_id).is_some()
+    }
+
+    /// The labels of a GPU, or of one of its MIG instances. Every series gets its labels here, so this is the place for
+    /// those of the device's holder: `pod`, `namespace`, `container` and `hpc_job`.
+    pub fn of(&self, gpu: &Row, instance: Option<&Row>) -> Attributes {
+        let whole = |number: f64| (number as u32).to_string();
+        let labels = Attributes::of(gpu)
+            .with("gpu", gpu.get(self.index).map(whole))
+            .with("pci_bus_id", gpu.get(self.pci_address).map(|address| format!("{:0>16}", address.to_uppercase())))
+            // dcgm-exporter has used both spellings, and so have its dashboards.
+            .with("Hostname", self.host.as_ref())
+            .with("hostname", self.host.as_ref())
+            .with("GPU_I_ID", instance.and_then(|it| it.get(self.instance_id)).map(whole))
+            .with("GPU_I_PROFILE", instance.and_then(|it| it.get(self.shape)).map(gpu_instance_profile));
+        self.plain.iter().fold(labels, |labels, &(label, column)| labels.with(label, gpu.get(column)))
+    }
+}
+
+/// `3g.40gb` for `1c.3g.40gb`: compute instances share the series of their GPU instance.
+fn gpu_instance_profile(shape: &str) -> &str {
+    shape.split_once("c.").map_or(shape, |(_, profile)| profile)
+}
