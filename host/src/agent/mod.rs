@@ -10,6 +10,7 @@ mod loader;
 mod mappers;
 mod pipeline;
 mod plan;
+mod replay;
 mod sampler;
 mod slot;
 mod status;
@@ -25,12 +26,13 @@ use self::clock::Clock;
 pub use self::health::register_health;
 use self::loader::Loader;
 use self::pipeline::Pipeline;
+pub use self::replay::{Output, Replay};
 pub use self::status::{Board, MetricStatus, PluginStatus, State};
 use crate::config::Settings;
 use crate::export::Sink;
 use crate::plugin::state_dir::StateDir;
 use crate::series::{FeedRequest, Snapshot};
-use crate::source::{self, Finding};
+use crate::source::{self, Finding, Source};
 
 /// How old a snapshot may be when a scrape gets it.
 const FRESH: Duration = Duration::from_secs(5);
@@ -57,10 +59,14 @@ pub struct Agent {
 impl Agent {
     /// Starts loading the plugins. Call it within a `LocalSet`.
     pub fn new(settings: &Settings, span: Span, board: Board) -> Result<Self> {
+        Self::with_source(settings, source::open(settings)?, span, board)
+    }
+
+    pub fn with_source(settings: &Settings, source: Box<dyn Source>, span: Span, board: Board) -> Result<Self> {
         let state_dir = settings.state_dir.as_ref().filter(|_| span == Span::Lasting);
         let state_dir = state_dir.map(|folder| StateDir::open(folder, settings.demo)).transpose()?;
         let clock = Clock::new(settings.sample_interval, settings.export_interval);
-        let mut pipeline = Pipeline::new(settings, source::open(settings)?, clock.interval(), board, state_dir.clone());
+        let mut pipeline = Pipeline::new(settings, source, clock.interval(), board, state_dir.clone());
         let loader = Loader::start(settings, span, state_dir, &mut pipeline)?;
         Ok(Self { pipeline, loader, clock })
     }
@@ -76,7 +82,7 @@ impl Agent {
     }
 
     async fn tick(&mut self, tick: clock::Tick, patience: Duration) -> Option<Arc<Snapshot>> {
-        let snapshot = self.pipeline.tick(tick, patience.min(LONGEST_PATIENCE)).await;
+        let snapshot = self.pipeline.tick(tick, patience).await;
         self.loader.hear_verdicts(&mut self.pipeline);
         snapshot
     }
@@ -116,7 +122,7 @@ impl Agent {
                 _ = &mut stop => is_stopping = true,
                 () = sleep_until(self.clock.next(is_wanted)) => {
                     let (tick, is_export) = self.clock.take(is_wanted);
-                    let snapshot = self.tick(tick, self.clock.interval().mul_f64(0.8)).await;
+                    let snapshot = self.tick(tick, self.clock.interval().mul_f64(0.8).min(LONGEST_PATIENCE)).await;
                     self.pipeline.take_events().into_iter().for_each(|event| sink.event(event));
                     if let Some(snapshot) = snapshot {
                         if is_export {

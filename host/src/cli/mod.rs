@@ -1,17 +1,23 @@
 //! The command line.
 
+mod doctor;
 mod once;
 mod plugin;
 mod readings;
+mod record;
+mod replay;
 mod run;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 
+use crate::agent::Board;
 use crate::config::{Environment, Flags, Settings};
+use crate::export;
+use crate::series::Snapshot;
 
 /// GPU telemetry whose metrics are defined by sandboxed WebAssembly plugins.
 #[derive(Parser)]
@@ -24,10 +30,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Sample every GPU, run the plugins and export their metrics, until stopped
-    Run(Flags),
+    Run(run::Arguments),
     /// Take two samples and print the metrics
     Once(once::Arguments),
-    /// Work with plugins
+    /// Check the drivers, the devices, the plugins and the endpoint, and say how to fix what is wrong
+    Doctor(doctor::Arguments),
+    /// Save every reading to a file, to be replayed on any machine
+    Record(record::Arguments),
+    /// Write, test and inspect plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
     /// Print the raw readings that plugins can open, and why any is missing
@@ -47,10 +57,21 @@ enum Format {
     Json,
 }
 
+impl Format {
+    fn show(self, snapshot: &Snapshot, settings: &Settings) -> String {
+        match self {
+            Self::Table => export::print::table(snapshot, settings),
+            Self::Json => export::print::json(snapshot, settings),
+        }
+    }
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Run(flags) => run::run(&flags),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Record(arguments) => record::run(&arguments),
         Command::Once(arguments) => once::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::CompilePlugin { memory, seconds } => crate::plugin::compile::child_main(memory, seconds),
@@ -65,7 +86,11 @@ pub fn main() -> ExitCode {
 
 /// Loads the settings and starts the log, which goes to standard error.
 fn prepare(flags: &Flags) -> Result<Settings> {
-    let settings = Settings::load(flags, Environment::of_process())?;
+    prepare_in(flags, Environment::of_process())
+}
+
+fn prepare_in(flags: &Flags, environment: Environment) -> Result<Settings> {
+    let settings = Settings::load(flags, environment)?;
     let colour = std::io::stderr().is_terminal() && settings.environment.get("NO_COLOR").is_none();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
     log.with_max_level(settings.log_level).init();
@@ -82,10 +107,25 @@ fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
     Ok(outcome)
 }
 
+/// Fails if any plugin has.
+fn ensure_plugins_worked(board: &Board) -> Result<()> {
+    let failed: Vec<_> = board.plugins().into_iter().filter(|it| it.last_error.is_some()).map(|it| it.name).collect();
+    ensure!(failed.is_empty(), "these plugins failed, as the log above says: {}", failed.join(", "));
+    Ok(())
+}
+
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
 fn print(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => Ok(outcome?),
     }
+}
+
+/// Rows of cells as lines, with the cells aligned.
+fn columns(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
 }

@@ -3,6 +3,7 @@
 //! The sampling loop has a thread to itself. This one serves and exports, so the agent's own health still goes out when
 //! that loop is stuck.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use axum::{Json, Router};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use super::Format;
 use crate::agent::{Agent, Board, Span, register_health};
 use crate::config::{Flags, Settings};
 use crate::export::Outlets;
@@ -20,9 +22,24 @@ use crate::series::Feed;
 /// How long the last sample may take.
 const LAST_SAMPLE: Duration = Duration::from_secs(10);
 
-pub fn run(flags: &Flags) -> Result<ExitCode> {
-    let settings = super::prepare(flags)?;
-    super::block_on(serve(settings))?.map(|()| ExitCode::SUCCESS)
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Take the readings from a recording, in its own time and without waiting; print the final metrics and exit
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
+    /// How to print the final metrics of a replay
+    #[arg(long, value_enum, default_value_t, requires = "replay")]
+    format: Format,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let settings = super::prepare(&arguments.flags)?;
+    match &arguments.replay {
+        Some(recording) => super::replay::run(recording, &settings, arguments.format, true),
+        None => super::block_on(serve(settings))?.map(|()| ExitCode::SUCCESS),
+    }
 }
 
 async fn serve(settings: Settings) -> Result<()> {
@@ -37,7 +54,10 @@ async fn serve(settings: Settings) -> Result<()> {
 
     let (sink, (stop, stopped), (finish, mut finished)) = (outlets.sink(), oneshot::channel(), oneshot::channel());
     let sample = move || {
-        let agent = async { Ok(Agent::new(&settings, Span::Lasting, board)?.run(sink, requests, stopped).await) };
+        let agent = async {
+            Agent::new(&settings, Span::Lasting, board)?.run(sink, requests, stopped).await;
+            Ok(())
+        };
         let _ = finish.send(super::block_on(agent).flatten());
     };
     std::thread::Builder::new().name("sampling".into()).stack_size(8 << 20).spawn(sample)?;

@@ -6,6 +6,7 @@ pub mod driver;
 mod finding;
 #[cfg(target_os = "linux")]
 mod machine;
+pub mod recording;
 
 use async_trait::async_trait;
 

@@ -1,1 +1,8 @@
-//! `run` and `once` with the first plugins, and the generated manual pages.
+//! `run`, `once` and `doctor` with the first plugins, and the generated page of readings.
+
+mod distribution;
+mod doctor;
+mod idle;
+mod manual;
+mod openlit;
+mod running;

@@ -1,1 +1,4 @@
 //! Recording, replaying and testing plugins.
+
+mod recording;
+mod tools;

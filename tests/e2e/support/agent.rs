@@ -108,3 +108,18 @@ impl Drop for Agent {
         }
     }
 }
+
+/// Runs a command to its end, and gives its exit code, its output and its log.
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    let [out, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), out, log)
+}
+
+/// Fails, showing `text`, unless it contains each of `parts`.
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in:\n{text}");
+    }
+}

@@ -3,4 +3,5 @@
 pub mod agent;
 pub mod metrics;
 pub mod plugins;
+pub mod script;
 pub mod tools;

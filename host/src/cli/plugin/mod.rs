@@ -1,8 +1,13 @@
 //! `gpulse plugin`: the commands for plugins.
 
+mod bench;
 mod build;
+mod check;
+mod diff;
 mod list;
 mod new;
+mod test;
+mod transcript;
 
 use std::process::ExitCode;
 
@@ -14,6 +19,12 @@ pub enum Command {
     New(new::Arguments),
     /// Build a plugin with its language's toolchain
     Build(build::Arguments),
+    /// Show what a plugin reads and emits, its settings, and its time and memory against the limits
+    Check(check::Arguments),
+    /// Replay a plugin's recordings, and compare the output with the golden files
+    Test(test::Arguments),
+    /// Show which series a new version of a plugin adds, drops or changes
+    Diff(diff::Arguments),
     /// Show how each plugin of a running agent is doing
     List(list::Arguments),
 }
@@ -22,6 +33,9 @@ pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::New(arguments) => new::run(&arguments),
         Command::Build(arguments) => build::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Test(arguments) => test::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
     }
 }

@@ -81,7 +81,7 @@ impl KernelLog {
         let path = self.path.display();
         match &self.file {
             Ok(_) => Finding::fine("kernel log", format!("{path} is watched for Xids and resets")),
-            Err(error) => Finding::problem("kernel log", format!("cannot read {path}: {error}"), FIX),
+            Err(error) => Finding::problem("kernel log", format!("cannot read {path}: {error}"), FIX).optional(),
         }
     }
 }

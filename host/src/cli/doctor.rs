@@ -1,0 +1,157 @@
+//! `gpulse doctor`: what works, what does not, and what to do about it.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Format;
+use crate::agent::{Agent, Board, PluginStatus, Span, State};
+use crate::config::{Environment, Flags, Settings};
+use crate::source::{self, Finding};
+use crate::table::catalogue::{Vendors, gpu};
+use crate::table::{Cell, ColumnSet, Row, TableKind, Timestamp};
+
+/// Long enough for the readings that are rates, or are taken in the background.
+const RATE_WINDOW: Duration = Duration::from_millis(1200);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Serialize)]
+struct Report {
+    simulated: bool,
+    node: Vec<Finding>,
+    gpus: Vec<Gpu>,
+    plugins: Vec<Finding>,
+    export: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Gpu {
+    title: String,
+    state: String,
+    /// How many columns have a reading.
+    readings: usize,
+    /// The columns that its vendor's cards can have and that it has not, by the reason.
+    absent: IndexMap<String, Vec<&'static str>>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    // The report says all that the log would.
+    let environment = Environment::of_process();
+    let quiet = [("GPULSE_LOG_LEVEL", "error")].into_iter().chain(environment.iter()).collect();
+    let settings = super::prepare_in(&arguments.flags, quiet)?;
+    let report = super::block_on(examine(&settings))??;
+    super::print(&match arguments.format {
+        Format::Table => report.text(),
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+    })?;
+    Ok(if report.problems() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn examine(settings: &Settings) -> Result<Report> {
+    let mut source = source::open(settings)?;
+    let columns: ColumnSet =
+        TableKind::ALL.into_iter().filter(|it| *it != TableKind::Resource).flat_map(TableKind::columns).collect();
+    source.sample(Timestamp::now(), &columns).await;
+    tokio::time::sleep(RATE_WINDOW).await;
+    let rows = source.sample(Timestamp::now(), &columns).await;
+    let warnings =
+        settings.warnings.iter().map(|warning| Finding::problem("Settings", warning, "correct it or remove it"));
+    let node = source.findings().into_iter().chain(warnings).collect();
+
+    let board = Board::default();
+    let mut agent = Agent::with_source(settings, source, Span::Brief, board.clone())?;
+    let (_, export) = tokio::join!(agent.once(), crate::export::probe(settings));
+    let gpus = rows.iter().filter(|row| row.table == TableKind::Gpu).map(Gpu::new).collect();
+    Ok(Report { simulated: settings.demo, node, gpus, plugins: board.plugins().iter().map(plugin).collect(), export })
+}
+
+fn plugin(status: &PluginStatus) -> Finding {
+    let (name, state) = (&status.name, status.state.name());
+    match &status.last_error {
+        Some(error) => {
+            let state = if status.rejections > 0 && status.hash.is_some() { "another version runs" } else { state };
+            Finding::problem(
+                name,
+                format!("{state}: {error}"),
+                "correct or remove its files; `gpulse plugin check FILE` tries one",
+            )
+        }
+        None if status.refused > 0 => {
+            let detail = format!("{state}, but {} of its values, names or events were refused", status.refused);
+            Finding::problem(name, detail, format!("`gpulse once --only {name}` logs why"))
+        }
+        None if status.state == State::Disabled => {
+            Finding::fine(name, format!("{state}; `--enable {name}` switches it on"))
+        }
+        None if status.metrics.is_empty() => Finding::fine(name, state),
+        None => Finding::fine(name, format!("{state}, {} series", status.series)),
+    }
+}
+
+impl Gpu {
+    fn new(row: &Row) -> Self {
+        let text = |column| row.text(column).map(str::to_owned);
+        let number = row.number(gpu::INDEX).map(|index| format!("GPU {index}"));
+        let title = [number, text(gpu::NAME), text(gpu::PCI_ADDRESS), text(gpu::UUID)].into_iter().flatten();
+        let state = [gpu::STATE, gpu::STATE_REASON].into_iter().filter_map(text).collect::<Vec<_>>().join(": ");
+        let others = if row.text(gpu::VENDOR) == Some("amd") { Vendors::Nvidia } else { Vendors::Amd };
+
+        let (mut readings, mut absent) = (0, IndexMap::<_, Vec<_>>::new());
+        for column in
+            TableKind::Gpu.columns().filter(|it| it.definition().vendors != others && *it != gpu::STATE_REASON)
+        {
+            match row.get(column) {
+                Cell::Absent(reason) if state == "ok" => {
+                    absent.entry(reason.to_string()).or_default().push(column.name())
+                }
+                Cell::Absent(_) => {}
+                _ => readings += 1,
+            }
+        }
+        Self { title: title.collect::<Vec<_>>().join(", "), state, readings, absent }
+    }
+}
+
+impl Report {
+    fn problems(&self) -> usize {
+        [&self.node, &self.plugins, &self.export].into_iter().flatten().filter(|finding| finding.is_problem()).count()
+    }
+
+    fn text(&self) -> String {
+        let section = |heading: &str, findings: &[Finding]| {
+            let mut lines = vec![heading.to_owned()];
+            for finding @ Finding { subject, detail, fix, .. } in findings {
+                let mark = if finding.is_problem() { "PROBLEM" } else { fix.as_ref().map_or("ok", |_| "note") };
+                lines.push(format!("  {mark:7}  {subject}: {detail}"));
+                lines.extend(fix.iter().map(|fix| format!("           fix: {fix}")));
+            }
+            lines.join("\n")
+        };
+        let mut parts = Vec::from_iter(self.simulated.then(|| "SIMULATED: these GPUs come from --demo.".to_owned()));
+        parts.push(section("Node", &self.node));
+        for Gpu { title, state, readings, absent } in &self.gpus {
+            let gaps = absent
+                .iter()
+                .map(|(reason, columns)| format!("\n  absent   {}\n           why: {reason}", columns.join(", ")));
+            parts.push(format!("{title}\n  state    {state}, with {readings} readings{}", gaps.collect::<String>()));
+        }
+        parts.extend([section("Plugins", &self.plugins), section("Export", &self.export)]);
+        parts.push(match self.problems() {
+            0 => "No problem found.\n".into(),
+            1 => "1 problem found.\n".into(),
+            count => format!("{count} problems found.\n"),
+        });
+        parts.join("\n\n")
+    }
+}

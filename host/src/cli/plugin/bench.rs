@@ -1,0 +1,93 @@
+//! Replays a recording through chosen plugins, whatever the machine's own settings are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+use crate::agent::{Board, Output, PluginStatus, Replay};
+use crate::cli::{block_on, prepare_in};
+use crate::config::{Environment, Flags, Settings};
+use crate::plugin::{World, bundled, directory};
+use crate::source::recording::write_sample;
+
+/// The only variables that count, since they do not change the output.
+const VARIABLES: [&str; 3] = ["GPULSE_CACHE_DIR", "GPULSE_LOG_LEVEL", "NO_COLOR"];
+
+pub struct Bench {
+    settings: Settings,
+    scratch: TempDir,
+}
+
+/// One replay.
+pub struct Run {
+    pub outputs: Vec<Output>,
+    pub board: Board,
+}
+
+/// One plugin's replay.
+pub struct Trial {
+    pub outputs: Vec<Output>,
+    pub status: PluginStatus,
+}
+
+impl Bench {
+    pub fn new() -> Result<Self> {
+        let all = Environment::of_process();
+        let environment = all.iter().filter(|(name, _)| VARIABLES.contains(name)).collect();
+        Ok(Self { settings: prepare_in(&Flags::default(), environment)?, scratch: tempfile::tempdir()? })
+    }
+
+    /// The recording that was given, or else the simulated sample.
+    pub fn recording(&self, given: Option<&Path>) -> Result<PathBuf> {
+        let sample = self.scratch.path().join("sample.gprec");
+        given.map_or_else(|| write_sample(&sample).map(|()| sample), |given| Ok(given.into()))
+    }
+
+    /// Replays through the plugins of `folder` that `choose` lets run.
+    pub fn run(&self, folder: Option<&Path>, recording: &Path, choose: impl FnOnce(&mut Settings)) -> Result<Run> {
+        let mut settings = Settings { plugins: folder.map(Into::into), ..self.settings.clone() };
+        choose(&mut settings);
+        let (mut replay, board, mut outputs) = (Replay::open(recording, &settings)?, Board::default(), Vec::new());
+        block_on(replay.run(board.clone(), async |output: Output| {
+            if output.export.is_some() || !output.events.is_empty() {
+                outputs.push(output);
+            }
+        }))??;
+        Ok(Run { outputs, board })
+    }
+
+    /// Replays through one plugin: a `.wasm` file with the `.toml` beside it, or a bundled plugin's name. If it works on
+    /// other plugins' metrics, the bundled ones run too.
+    pub fn try_plugin(&self, plugin: &Path, recording: &Path) -> Result<Trial> {
+        let (folder, name) = match plugin.to_str().and_then(bundled::named).filter(|_| !plugin.is_file()) {
+            Some(bundled) => (None, bundled.name.to_owned()),
+            None => {
+                let shown = plugin.display();
+                plugin.metadata().with_context(|| format!("{shown} is neither a file nor a bundled plugin"))?;
+                ensure!(
+                    plugin.extension().is_some_and(|it| it == "wasm"),
+                    "{shown}: a plugin's file is called NAME.wasm"
+                );
+                let folder = plugin.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+                (Some(folder), plugin.file_stem().unwrap_or_default().display().to_string())
+            }
+        };
+        let trial = |Run { outputs, board }| {
+            let status = board.plugins().into_iter().find(|status| status.name == name).unwrap_or_default();
+            if status.last_error.is_some() || status.hash.is_none() {
+                bail!("{} failed, as the log above says", plugin.display());
+            }
+            Ok(Trial { outputs, status })
+        };
+        let alone = trial(self.run(folder, recording, |settings| settings.only = Some(vec![name.clone()]))?)?;
+        if alone.status.world == Some(World::Derive) && alone.status.reads.is_empty() {
+            return Ok(alone);
+        }
+        let listed = folder.map(directory::list).transpose()?.unwrap_or_default();
+        let others = listed.keys().filter(|other| ***other != name && bundled::named(other).is_none());
+        trial(self.run(folder, recording, |settings| {
+            (settings.enable, settings.disable) = (vec![name.clone()], others.map(ToString::to_string).collect());
+        })?)
+    }
+}

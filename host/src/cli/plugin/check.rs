@@ -1,0 +1,117 @@
+//! `gpulse plugin check`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+
+use super::bench::{Bench, Trial};
+use crate::agent::PluginStatus;
+use crate::cli::{columns, print};
+use crate::plugin::{SettingSpec, World};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A .wasm file, with its .toml beside it, or a bundled plugin's name
+    file: PathBuf,
+    /// The recording to run it on, rather than a simulated one
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let bench = Bench::new()?;
+    let trial = bench.try_plugin(&arguments.file, &bench.recording(arguments.replay.as_deref())?)?;
+    let status = &trial.status;
+    let on = arguments.replay.as_ref().map_or("simulated readings".into(), |path| path.display().to_string());
+
+    let world = status.world.map(World::name).unwrap_or_default();
+    let title = [Some(status.name.clone()), status.version.clone()].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    let mut report = format!("{title}: a {world} plugin, sha256 {:.12}\n", status.hash.as_deref().unwrap_or_default());
+    report.extend(status.summary.iter().map(|summary| format!("{summary}\n")));
+    let reads = status.columns.iter().map(|column| vec![column.clone()]);
+    let reads = reads.chain(status.reads.iter().map(|pattern| vec![format!("the metrics {pattern}")]));
+    let mut sections = vec![("Reads".to_owned(), reads.collect()), (format!("Emits, on {on}"), emitted(&trial))];
+    sections.retain(|_| status.world == Some(World::Derive));
+    sections.push(("Settings".into(), status.settings.iter().map(setting).collect()));
+    sections.push((format!("Cost, on {on}"), cost(status)));
+    for (heading, rows) in sections {
+        let rows = if rows.is_empty() { vec![vec!["none".into()]] } else { rows };
+        report += &format!("\n{heading}\n");
+        report.extend(columns(rows).lines().map(|line| format!("  {line}\n")));
+    }
+    print(&report)?;
+    ensure!(status.refused == 0, "{} values, names or events were refused, as the log above says", status.refused);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A row for each declared metric and each event that was seen.
+fn emitted(Trial { outputs, status }: &Trial) -> Vec<Vec<String>> {
+    let mut seen = BTreeMap::<&str, (BTreeSet<u64>, BTreeSet<&str>)>::new();
+    let metrics = outputs.iter().flat_map(|output| &output.export).flat_map(|snapshot| &snapshot.metrics);
+    for metric in metrics.filter(|metric| *metric.plugin == status.name) {
+        let (series, keys) = seen.entry(&metric.descriptor.name).or_default();
+        series.extend(metric.points.iter().map(|point| point.series));
+        keys.extend(metric.points.iter().flat_map(|point| point.attributes.iter()).map(|(key, _)| key));
+        keys.remove("simulated");
+    }
+    let mut rows = Vec::new();
+    for metric in &status.metrics {
+        let (series, keys) = seen.remove(metric.name.as_str()).unwrap_or_default();
+        let count = if metric.internal { "internal".into() } else { format!("{} series", series.len()) };
+        rows.push(vec![
+            metric.name.clone(),
+            metric.kind.clone(),
+            metric.unit.clone(),
+            count,
+            Vec::from_iter(keys).join(", "),
+        ]);
+    }
+    let mut events = BTreeMap::<&str, usize>::new();
+    for event in outputs.iter().flat_map(|output| &output.events).filter(|event| *event.plugin == status.name) {
+        *events.entry(&event.name).or_default() += 1;
+    }
+    rows.extend(
+        events
+            .into_iter()
+            .map(|(name, count)| vec![name.into(), "event".into(), String::new(), format!("{count} emitted")]),
+    );
+    rows
+}
+
+fn setting(spec: &SettingSpec) -> Vec<String> {
+    let values = spec.default.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let default = match spec.kind.as_str() {
+        _ if spec.required && values.is_empty() => "required".into(),
+        kind if kind.ends_with("-list") => format!("[{values}]"),
+        _ if spec.default.is_empty() => "unset".into(),
+        "duration" => format!("{values}s"),
+        _ => values,
+    };
+    let variables: String = spec.variables.iter().map(|variable| format!(" Also ${variable}.")).collect();
+    vec![spec.name.clone(), spec.kind.clone(), default, format!("{}{variables}", spec.description)]
+}
+
+fn cost(status: &PluginStatus) -> Vec<Vec<String>> {
+    let limits = status.limits.clone().unwrap_or_default();
+    let time = |seconds: f64| format!("{:.1?}", Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let size = |bytes: u64| ByteSize(bytes).display().iec().to_string();
+    let (mean, slowest) = (time(status.total_seconds / status.ticks.max(1) as f64), time(status.slowest_tick_seconds));
+    let calls = if status.world == Some(World::Map) { "items" } else { "ticks" };
+    let mut rows = vec![
+        (
+            "time",
+            format!("{mean} on average over {} {calls}, {slowest} at most", status.ticks),
+            format!("{:?}", limits.time),
+        ),
+        ("memory", size(status.memory_bytes), size(limits.memory as u64)),
+    ];
+    if status.world == Some(World::Derive) {
+        rows.push(("series", status.series.to_string(), limits.series.to_string()));
+        rows.push(("instruments", status.metrics.len().to_string(), limits.instruments.to_string()));
+    }
+    rows.into_iter().map(|(what, used, limit)| vec![what.into(), used, format!("limit {limit}")]).collect()
+}

@@ -1,0 +1,45 @@
+//! `--replay`, of `gpulse run` and `gpulse once`.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Format;
+use crate::agent::{Board, Output, Replay};
+use crate::config::{Listen, Settings};
+use crate::export::Outlets;
+use crate::series::Feed;
+
+/// Logs the events and prints the final metrics. With `is_exporting`, all goes to the endpoint too, if one is set.
+pub fn run(recording: &Path, settings: &Settings, format: Format, is_exporting: bool) -> Result<ExitCode> {
+    let (mut replay, board, mut last) = (Replay::open(recording, settings)?, Board::default(), Arc::default());
+    replay.settings.listen = Listen::Off;
+    super::block_on(async {
+        let outlets = match is_exporting && (settings.otlp.metrics.is_some() || settings.otlp.logs.is_some()) {
+            true => Some(Outlets::start(&replay.settings, Feed::new().0, axum::Router::new()).await?),
+            false => None,
+        };
+        let sink = outlets.as_ref().map(Outlets::sink);
+        let take = async |Output { uptime, events, export }| {
+            for event in events {
+                let attributes: Vec<_> = event.attributes.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                let said = format!("{} ({})", event.message, attributes.join(", "));
+                tracing::info!("at {:.0} s, event {}: {}", uptime.as_secs_f64(), event.name, said.escape_debug());
+                sink.iter().for_each(|sink| sink.event(event.clone()));
+            }
+            if let Some(snapshot) = export {
+                sink.iter().for_each(|sink| sink.export(snapshot.clone()));
+                last = snapshot;
+            }
+        };
+        let outcome = replay.run(board.clone(), take).await;
+        if let Some(outlets) = outlets {
+            outlets.shutdown().await;
+        }
+        outcome
+    })??;
+    super::print(&format.show(&last, &replay.settings))?;
+    super::ensure_plugins_worked(&board).map(|()| ExitCode::SUCCESS)
+}
