@@ -32,7 +32,7 @@ use crate::config::Settings;
 use crate::export::Sink;
 use crate::plugin::state_dir::StateDir;
 use crate::series::{FeedRequest, Snapshot};
-use crate::source::{self, Finding, Source};
+use crate::source::Source;
 
 /// How old a snapshot may be when a scrape gets it.
 const FRESH: Duration = Duration::from_secs(5);
@@ -58,11 +58,7 @@ pub struct Agent {
 
 impl Agent {
     /// Starts loading the plugins. Call it within a `LocalSet`.
-    pub fn new(settings: &Settings, span: Span, board: Board) -> Result<Self> {
-        Self::with_source(settings, source::open(settings)?, span, board)
-    }
-
-    pub fn with_source(settings: &Settings, source: Box<dyn Source>, span: Span, board: Board) -> Result<Self> {
+    pub fn new(settings: &Settings, source: Box<dyn Source>, span: Span, board: Board) -> Result<Self> {
         let state_dir = settings.state_dir.as_ref().filter(|_| span == Span::Lasting);
         let state_dir = state_dir.map(|folder| StateDir::open(folder, settings.demo)).transpose()?;
         let clock = Clock::new(settings.sample_interval, settings.export_interval);
@@ -98,11 +94,6 @@ impl Agent {
             self.pipeline.take_events();
         }
         snapshot.unwrap_or_default()
-    }
-
-    /// What the source has found, and what is wrong with it.
-    pub fn findings(&self) -> Vec<Finding> {
-        self.pipeline.findings()
     }
 
     /// Runs until `stop` resolves, and then takes a last sample and exports it.

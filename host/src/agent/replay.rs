@@ -68,7 +68,7 @@ impl Replay {
     /// interval, and the last. Call it within a `LocalSet`.
     pub async fn run(&mut self, board: Board, mut take: impl AsyncFnMut(Output)) -> Result<()> {
         let (rows, settings) = (Rc::new(Cell::default()), &self.settings);
-        let mut agent = Agent::with_source(settings, Box::new(Playhead(rows.clone())), Span::Brief, board)?;
+        let mut agent = Agent::new(settings, Box::new(Playhead(rows.clone())), Span::Brief, board)?;
         agent.load(None, Loader::is_idle).await;
 
         let (mut samples, mut place, mut exports, mut count) = (self.reader.by_ref().peekable(), 0, 0, 0);

@@ -92,6 +92,7 @@ impl Sampler {
         self.events.range(self.events.len() - unseen..).cloned().collect()
     }
 
+    #[allow(dead_code)]
     pub fn findings(&self) -> Vec<Finding> {
         self.source.findings()
     }

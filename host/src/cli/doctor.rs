@@ -70,7 +70,7 @@ async fn examine(settings: &Settings) -> Result<Report> {
     let node = source.findings().into_iter().chain(warnings).collect();
 
     let board = Board::default();
-    let mut agent = Agent::with_source(settings, source, Span::Brief, board.clone())?;
+    let mut agent = Agent::new(settings, source, Span::Brief, board.clone())?;
     let (_, export) = tokio::join!(agent.once(), crate::export::probe(settings));
     let gpus = rows.iter().filter(|row| row.table == TableKind::Gpu).map(Gpu::new).collect();
     Ok(Report { simulated: settings.demo, node, gpus, plugins: board.plugins().iter().map(plugin).collect(), export })

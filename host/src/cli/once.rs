@@ -26,8 +26,11 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(recording) = &arguments.replay {
         return super::replay::run(recording, &settings, arguments.format, false);
     }
-    let snapshot =
-        super::block_on(async { anyhow::Ok(Agent::new(&settings, Span::Brief, board.clone())?.once().await) })??;
+    let sample = async {
+        let mut agent = Agent::new(&settings, crate::source::open(&settings)?, Span::Brief, board.clone())?;
+        anyhow::Ok(agent.once().await)
+    };
+    let snapshot = super::block_on(sample)??;
     super::print(&arguments.format.show(&snapshot, &settings))?;
     super::ensure_plugins_worked(&board).map(|()| ExitCode::SUCCESS)
 }

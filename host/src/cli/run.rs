@@ -18,6 +18,7 @@ use crate::agent::{Agent, Board, Span, register_health};
 use crate::config::{Flags, Settings};
 use crate::export::Outlets;
 use crate::series::Feed;
+use crate::source::{self, Source};
 
 /// How long the last sample may take.
 const LAST_SAMPLE: Duration = Duration::from_secs(10);
@@ -38,11 +39,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let settings = super::prepare(&arguments.flags)?;
     match &arguments.replay {
         Some(recording) => super::replay::run(recording, &settings, arguments.format, true),
-        None => super::block_on(serve(settings))?.map(|()| ExitCode::SUCCESS),
+        None => super::block_on(serve(settings, source::open))?.map(|()| ExitCode::SUCCESS),
     }
 }
 
-async fn serve(settings: Settings) -> Result<()> {
+/// Runs the agent on the source that `open` gives, until a signal stops it.
+pub(super) async fn serve(settings: Settings, open: fn(&Settings) -> Result<Box<dyn Source>>) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // There is nothing to reload, and the default is to die.
     let _hangup = signal(SignalKind::hangup())?;
@@ -55,7 +57,7 @@ async fn serve(settings: Settings) -> Result<()> {
     let (sink, (stop, stopped), (finish, mut finished)) = (outlets.sink(), oneshot::channel(), oneshot::channel());
     let sample = move || {
         let agent = async {
-            Agent::new(&settings, Span::Lasting, board)?.run(sink, requests, stopped).await;
+            Agent::new(&settings, open(&settings)?, Span::Lasting, board)?.run(sink, requests, stopped).await;
             Ok(())
         };
         let _ = finish.send(super::block_on(agent).flatten());
