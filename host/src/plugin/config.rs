@@ -96,8 +96,13 @@ impl PluginConfig {
     /// Lays a file over these settings.
     pub fn merge(&mut self, text: &str) -> Result<()> {
         let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-            let line = error.span().map_or(1, |span| text.bytes().take(span.start).filter(|b| *b == b'\n').count() + 1);
-            anyhow!("line {line} is not valid TOML: {}", error.message().replace('\n', "; "))
+            let (before, rest) = text.split_at(text.floor_char_boundary(error.span().map_or(0, |span| span.start)));
+            let line = before.matches('\n').count() + 1;
+            // Text pasted from a document has no-break spaces and curly quotes, which look right.
+            match rest.chars().next().filter(|c| !c.is_ascii()) {
+                Some(c) => anyhow!("line {line} is not valid TOML: retype `{c}` (U+{:04X}) in ASCII", u32::from(c)),
+                None => anyhow!("line {line} is not valid TOML: {}", error.message().replace('\n', "; ")),
+            }
         })?;
         self.inherited.append(&mut self.values);
         for (key, value) in table {

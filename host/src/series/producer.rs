@@ -11,6 +11,9 @@ use super::route::Route;
 use super::{Batch, Declaration, Descriptor, Histogram, Identity, Input, Kind, PointValue, Record};
 use crate::table::{Attributes, RowId, Timestamp};
 
+/// A series that is recorded at so many full ticks in a row is one that its plugin always records.
+const STEADY: u8 = 3;
+
 /// Why a record was not taken.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -27,7 +30,11 @@ pub(super) struct Series {
     row: Option<RowId>,
     /// The producer's tick that last recorded it, and that tick's time.
     recorded: (u64, Timestamp),
+    /// At how many of the latest full ticks in a row it was recorded.
+    streak: u8,
     pub start: Timestamp,
+    /// The part of `total` that the source had counted before the series began.
+    pub initial: f64,
     pub total: PointValue,
     /// The part of `total` that no exported series has been given yet.
     pub pending: PointValue,
@@ -56,7 +63,8 @@ pub(super) struct Producer {
     declarations: (Arc<Vec<Declaration>>, Vec<usize>),
     /// Counts the ticks at which the plugin was due, good or not.
     tick: u64,
-    last_full: u64,
+    /// How many full ticks the present version has had.
+    full_ticks: u8,
     /// The time of the last good tick.
     pub time: Timestamp,
     /// Whether the next batch is the first of another version.
@@ -122,7 +130,9 @@ impl Series {
             attributes: attributes.clone(),
             row: None,
             recorded: (0, start),
+            streak: 0,
             start,
+            initial: 0.0,
             total: PointValue::zero(&declaration.descriptor),
             pending: PointValue::zero(&declaration.descriptor),
             source: None,
@@ -139,7 +149,10 @@ impl Series {
             input => match self.source.replace(value) {
                 Some(before) if value >= before => value - before,
                 Some(_) => value,
-                None if input == Input::TotalFromSource => return self.total.add(value, &[]),
+                None if input == Input::TotalFromSource => {
+                    self.initial += value;
+                    return self.total.add(value, &[]);
+                }
                 None => 0.0,
             },
         };
@@ -170,7 +183,7 @@ impl Producer {
 
     /// Takes a good tick's batch, and says whether the set of instruments changed.
     pub fn commit(&mut self, batch: Batch, time: Timestamp, limit: usize, refuse: &mut dyn FnMut(Refusal)) -> bool {
-        let (before, start) = (self.tick, Timestamp(time.0.saturating_sub(1_000_000)));
+        let start = Timestamp(time.0.saturating_sub(1_000_000));
         self.tick += 1;
         self.time = time;
         let redeclared = !Arc::ptr_eq(&self.declarations.0, &batch.declarations);
@@ -178,7 +191,7 @@ impl Producer {
             self.declare(&batch.declarations);
         }
         if std::mem::take(&mut self.replaced) {
-            self.end_superseded(&batch, before);
+            self.end_superseded(&batch);
         }
 
         let mut made_room = false;
@@ -250,17 +263,20 @@ impl Producer {
     }
 
     /// Ends the series that a new version has stopped recording, although it still declares their instrument: those
-    /// that the old one recorded to the last, and those with keys that the new one does not use. The batch that follows
-    /// resumes any that it records.
-    fn end_superseded(&mut self, batch: &Batch, last_tick: u64) {
+    /// that the old one recorded steadily, and all of them if the new one uses other keys. A count of rare things goes
+    /// on. The batch that follows resumes any that it records.
+    fn end_superseded(&mut self, batch: &Batch) {
         let keys = |attributes: &Attributes| hash(attributes.iter().map(|(key, _)| key).collect::<Vec<_>>());
+        let steady = std::mem::take(&mut self.full_ticks).clamp(1, STEADY);
         let mut used = vec![rustc_hash::FxHashSet::default(); self.instruments.len()];
         for record in &batch.records {
             used[self.declarations.1[record.instrument]].insert(keys(&record.set.attributes));
         }
         for (instrument, used) in self.instruments.values_mut().zip(used).filter(|(_, used)| !used.is_empty()) {
+            let mut live = instrument.series.values().filter(|series| series.ended.is_none());
+            let has_other_keys = !live.any(|series| used.contains(&keys(&series.attributes)));
             for series in instrument.series.values_mut() {
-                if series.recorded.0 >= self.last_full.min(last_tick) || !used.contains(&keys(&series.attributes)) {
+                if has_other_keys || series.streak >= steady {
                     series.end(self.time);
                 }
             }
@@ -283,12 +299,17 @@ impl Producer {
 
     /// After a full tick's batch: ends the series whose row has gone or that have expired, and forgets absent gauges.
     pub fn sweep(&mut self, row_exists: &dyn Fn(RowId) -> bool) {
-        self.last_full = self.tick;
+        self.full_ticks = self.full_ticks.saturating_add(1);
         for Instrument { declaration, series, .. } in self.instruments.values_mut() {
             if declaration.is_level() {
                 series.retain(|_, series| series.is_present(declaration, self.tick));
             }
-            for series in series.values_mut().filter(|series| series.recorded.0 != self.tick) {
+            for series in series.values_mut() {
+                if series.recorded.0 == self.tick {
+                    series.streak = series.streak.saturating_add(1);
+                    continue;
+                }
+                series.streak = 0;
                 let expired = declaration.expire.is_some_and(|expire| self.time.since(series.recorded.1) > expire);
                 if expired || series.row.is_some_and(|row| !row_exists(row)) {
                     series.end(self.time);

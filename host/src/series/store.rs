@@ -25,6 +25,8 @@ pub struct SeriesRow {
     pub descriptor: Arc<Descriptor>,
     pub attributes: Attributes,
     pub start: Timestamp,
+    /// What a counter began at.
+    pub initial: f64,
     pub value: PointValue,
 }
 
@@ -144,6 +146,7 @@ impl Store {
                     descriptor: descriptor.clone(),
                     attributes: series.attributes.clone(),
                     start: series.start,
+                    initial: series.initial,
                     value: series.total.clone(),
                 }));
             }

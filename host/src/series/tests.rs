@@ -94,6 +94,7 @@ fn a_running_total_is_followed_across_a_gap_and_a_reset() {
         bench.tick("p", &counter, &[(1, 4.0)], &[]);
         let last = bench.points().remove(0);
         assert_eq!((last.start, last.value.amount()), (first.start, initial + 14.0));
+        assert_eq!(bench.store.read(|_, _| true)[0].initial, initial);
     }
 }
 
@@ -125,6 +126,28 @@ fn a_new_version_ends_what_it_stops_recording_but_not_a_rare_counter() {
     bench.store.replace(&"p".into(), 0);
     bench.tick("p", &counter, &[(3, 1.0)], &[1, 2]);
     assert_eq!(bench.values(), [(1.0, false), (2.0, true), (3.0, false)]);
+}
+
+#[test]
+fn a_rare_counter_outlasts_a_swap_that_follows_its_latest_increment() {
+    let (mut bench, counter) = (Bench::new(), declaration("c", Kind::Counter, Input::Increment));
+    bench.tick("p", &counter, &[], &[]);
+    bench.tick("p", &counter, &[(1, 1.0)], &[]);
+    bench.store.replace(&"p".into(), 0);
+    bench.tick("p", &counter, &[(2, 2.0)], &[1]);
+    assert_eq!(bench.values(), [(1.0, false), (2.0, false)]);
+}
+
+#[test]
+fn an_ended_counter_stays_for_two_export_intervals() {
+    let (hour, counter) = (Duration::from_secs(3600), declaration("c", Kind::Counter, Input::Increment));
+    let mut bench = Bench { store: Store::new(hour), ..Bench::new() };
+    bench.tick("p", &counter, &[(1, 5.0)], &[]);
+    bench.tick("p", &counter, &[], &[]);
+    for expected in [&[(5.0, true)][..], &[(5.0, true)], &[]] {
+        assert_eq!(bench.values(), expected);
+        bench.time = bench.time + hour;
+    }
 }
 
 #[test]

@@ -38,10 +38,13 @@ impl Loader {
                     if is_quiet {
                         started.push(name.clone());
                     } else if entry.refusal.is_none() {
-                        let message = before.map_or_else(
-                            || format!("loaded {now}"),
-                            |before| format!("swapped to {now}; was {before}"),
-                        );
+                        let message = match before {
+                            None => format!("loaded {now}"),
+                            Some(before) if before == now => {
+                                format!("swapped to its present settings; the code is still {now}")
+                            }
+                            Some(before) => format!("swapped to {now}; was {before}"),
+                        };
                         tracing::info!("plugin {name}: {message}");
                         context.announce("swap", name, Severity::Info, message);
                     }

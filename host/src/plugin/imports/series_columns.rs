@@ -14,7 +14,7 @@ pub enum SeriesColumn {
 /// The one column that is no number and yet changes with the value.
 pub const BUCKETS: &str = "buckets";
 
-pub const COLUMNS: [(&str, SeriesColumn); 13] = [
+pub const COLUMNS: [(&str, SeriesColumn); 14] = [
     ("name", SeriesColumn::Text(|row| &row.descriptor.name)),
     ("plugin", SeriesColumn::Text(|row| &row.plugin)),
     ("kind", SeriesColumn::Text(|row| row.descriptor.kind.name())),
@@ -22,6 +22,7 @@ pub const COLUMNS: [(&str, SeriesColumn); 13] = [
     ("description", SeriesColumn::Text(|row| &row.descriptor.description)),
     ("value", SeriesColumn::Number(|row| if let PointValue::Number(value) = row.value { Some(value) } else { None })),
     ("start.time", SeriesColumn::Number(|row| Some(row.start.as_secs_f64()))),
+    ("start.value", SeriesColumn::Number(|row| Some(row.initial))),
     ("count", SeriesColumn::Number(|row| Some(histogram(row)?.count as f64))),
     ("sum", SeriesColumn::Number(|row| Some(histogram(row)?.sum))),
     ("min", SeriesColumn::Number(|row| Some(histogram(row)?.range?.0))),
