@@ -1,1 +1,13 @@
-//! The limits, failures, swaps and restarts of plugins.
+//! The sandbox and the hot swap, with plugins that misbehave beside plugins that must not notice.
+
+mod cache;
+mod endurance;
+mod failures;
+mod files;
+mod limits;
+mod mappers;
+mod reading;
+mod restarts;
+mod rig;
+mod status;
+mod swaps;
