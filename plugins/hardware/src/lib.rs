@@ -1,17 +1,89 @@
-//! OpenTelemetry's hw.* metrics, and clocks, throttling, links and partitions in their style.
+//! OpenTelemetry's `hw.*` metrics, and clocks, throttling, links and partitions in their style.
+
+mod readings;
 
 use gpulse_plugin::prelude::*;
+use gpulse_plugin::{GpuIdentity, PartitionIdentity, Readout};
+use readings::metric;
 
-struct Plugin;
+/// The attributes of `hw.gpu.info`, and their columns. On every series, a driver upgrade would start them all anew.
+const FACTS: [(&str, &str); 7] = [
+    ("hw.model", "name"),
+    ("hw.serial_number", "serial"),
+    ("hw.driver_version", "driver.version"),
+    ("hw.firmware_version", "firmware.version"),
+    ("gpu.architecture", "architecture"),
+    ("gpu.pci_address", "pci.address"),
+    ("gpu.partition.mode", "partition.mode"),
+];
 
-impl Derive for Plugin {
-    fn start(_: &Settings) -> Result<Self> {
-        Err("not written yet".into())
+struct Hardware {
+    gpus: Table,
+    gpu: GpuIdentity,
+    of_gpu: Readout,
+    facts: Vec<(&'static str, Text)>,
+    info: Gauge,
+    used: Number,
+    total: Number,
+    memory_utilization: Gauge,
+    partitions: Table,
+    partition: PartitionIdentity,
+    of_partition: Readout,
+}
+
+impl Derive for Hardware {
+    fn describe(manifest: &Manifest) -> Result<()> {
+        let details = "Whether to export clocks, fans, links and the rest that alerts and waste reports do not need.";
+        manifest.setting(Setting::new("details", true, details))?;
+        let pcie = "Whether to export `hw.gpu.pcie.throughput`. On NVIDIA that takes 40 ms for each GPU every 4 s.";
+        manifest.setting(Setting::new("pcie_throughput", false, pcie))
+    }
+
+    fn start(settings: &Settings) -> Result<Self> {
+        let gpus = Table::open("gpu")?.at(Period::Full);
+        let mut of_gpu = Readout::new(&gpus);
+        readings::essentials(&mut of_gpu)?;
+        if settings.get("details")? {
+            readings::details(&mut of_gpu)?;
+        }
+        if settings.get("pcie_throughput")? {
+            readings::pcie_throughput(&mut of_gpu)?;
+        }
+        let partitions = Table::open("gpu-partition")?.at(Period::Full);
+        let mut of_partition = Readout::new(&partitions);
+        readings::partitions(&mut of_partition)?;
+        Ok(Self {
+            gpu: GpuIdentity::open(&gpus)?,
+            facts: FACTS.iter().map(|&(key, column)| Ok((key, gpus.text(column)?))).collect::<Result<_>>()?,
+            info: metric("hw.gpu.info", "", "1, with the GPU's model, versions and address").integer().gauge()?,
+            used: gpus.number("memory.used")?,
+            total: gpus.number("memory.total")?,
+            memory_utilization: metric("hw.gpu.memory.utilization", "1", "The share of memory in use").gauge()?,
+            partition: PartitionIdentity::open(&partitions)?,
+            gpus,
+            of_gpu,
+            partitions,
+            of_partition,
+        })
     }
 
     fn tick(&mut self, _: &Tick) -> Result<()> {
+        let gpus = self.gpus.rows();
+        for gpu in gpus.clone() {
+            let labels = self.gpu.of(&gpu);
+            self.of_gpu.record(&gpu, &labels);
+            let memory = gpu.get(self.used).zip(gpu.get(self.total).filter(|total| *total > 0.0));
+            self.memory_utilization.set(&labels, memory.map(|(used, total)| used / total));
+            let facts = self.facts.iter().fold(labels, |facts, &(key, column)| facts.with(key, gpu.get(column)));
+            self.info.set(&facts, 1.0);
+        }
+        for partition in self.partitions.rows() {
+            let Some(gpu) = gpus.by_id(self.partition.gpu(&partition)) else { continue };
+            let labels = self.partition.add(self.gpu.add(Attributes::of(&partition), &gpu), &partition);
+            self.of_partition.record(&partition, &labels);
+        }
         Ok(())
     }
 }
 
-derive_plugin!(Plugin);
+derive_plugin!(Hardware);

@@ -1,17 +1,18 @@
 //! GPUs that a process holds but does not use. Time without a reading is unknown: it is neither idle nor busy.
+//!
+//! A partitioned GPU is judged by its partitions, whose time counts by their share of it.
+
+mod devices;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use devices::{Device, Devices};
 use gpulse_plugin::prelude::*;
 use serde::{Deserialize, Serialize};
 
 struct IdleAllocated {
-    gpus: Table,
-    index: Number,
-    uuid: Text,
-    utilization: Number,
-    holders: Number,
+    devices: Devices,
     threshold: f64,
     window: Duration,
     flag: Gauge,
@@ -29,7 +30,7 @@ enum Saved {
     V1(BTreeMap<RowId, Stretch>),
 }
 
-/// A GPU's present stretch of allocated idleness.
+/// A device's present stretch of allocated idleness.
 #[derive(Default, Serialize, Deserialize)]
 struct Stretch {
     idle: Duration,
@@ -45,8 +46,8 @@ enum Use {
 }
 
 impl IdleAllocated {
-    fn judge(&self, gpu: &Row) -> Use {
-        match (gpu.get(self.holders), gpu.get(self.utilization)) {
+    fn judge(&self, device: &Device) -> Use {
+        match (device.holders, device.utilization) {
             (Some(0.0), _) => Use::Free,
             (_, Some(utilization)) if utilization >= self.threshold && utilization > 0.0 => Use::Busy,
             (Some(_), Some(_)) => Use::Idle,
@@ -68,20 +69,18 @@ impl Derive for IdleAllocated {
         if !(0.0..=100.0).contains(&threshold) {
             return Err(format!("`threshold` is {threshold}; it must be a percentage from 0 to 100").into());
         }
-        let gpus = Table::open("gpu")?;
         let seconds = |name, description| Metric::new(name).unit("s").description(description);
-        let whole = |name, description| Metric::new(name).integer().description(description);
+        let plain = |name, description| Metric::new(name).description(description);
         Ok(Self {
-            index: gpus.number("index")?,
-            uuid: gpus.text("uuid")?,
-            utilization: gpus.number("utilization")?,
-            holders: gpus.number("process.count")?,
-            gpus,
+            devices: Devices::open()?,
             threshold: threshold / 100.0,
             window: settings.get("window")?,
-            flag: whole("gpu.idle_allocated", "1 if the GPU is allocated and idle for longer than the window")
+            flag: plain("gpu.idle_allocated", "1 if the GPU is allocated and idle for longer than the window")
+                .integer()
                 .gauge()?,
-            count: whole("gpu.idle_allocated.gpus", "GPUs that are flagged as idle").unit("{gpu}").gauge()?,
+            count: plain("gpu.idle_allocated.gpus", "GPUs that are flagged as idle; a partition counts by its share")
+                .unit("{gpu}")
+                .gauge()?,
             duration: seconds("gpu.idle_allocated.duration", "How long the allocated GPU has been idle now").gauge()?,
             idle_time: seconds("gpu.idle_allocated.time", "Time spent allocated and idle, however briefly")
                 .counter()?,
@@ -93,54 +92,51 @@ impl Derive for IdleAllocated {
 
     fn tick(&mut self, tick: &Tick) -> Result<()> {
         let (elapsed, observed, full) = (tick.elapsed(), tick.observed().is_some(), tick.is_full());
-        let seconds_if = |condition: bool| if condition { elapsed.as_secs_f64() } else { 0.0 };
-        let (gpus, mut flagged) = (self.gpus.rows(), None);
-        for gpu in gpus.clone() {
-            let labels = Attributes::of(&gpu)
-                .with("gpu.index", gpu.get(self.index).map(|index| index as i64))
-                .with("gpu.uuid", gpu.get(self.uuid));
-            let usage = self.judge(&gpu);
+        let (devices, mut flagged) = (self.devices.list(), None);
+        for device in &devices {
+            let seconds_if = |condition: bool| if condition { elapsed.as_secs_f64() * device.share } else { 0.0 };
+            let (labels, usage) = (&device.labels, self.judge(device));
             let Saved::V1(stretches) = &mut self.saved;
 
             // The first idle sample only starts the clock: when in the time before it the work stopped is not known.
-            let was_idle = observed && usage == Use::Idle && stretches.contains_key(&gpu.id());
-            let held = gpu.get(self.holders).is_some_and(|holders| holders > 0.0);
-            self.idle_time.add(&labels, seconds_if(was_idle));
-            self.allocated_time.add(&labels, seconds_if(observed && held));
-            self.unknown_time.add(&labels, seconds_if(!observed || usage == Use::Unknown));
+            let was_idle = observed && usage == Use::Idle && stretches.contains_key(&device.id);
+            let held = device.holders.is_some_and(|holders| holders > 0.0);
+            self.idle_time.add(labels, seconds_if(was_idle));
+            self.allocated_time.add(labels, seconds_if(observed && held));
+            self.unknown_time.add(labels, seconds_if(!observed || usage == Use::Unknown));
 
             let idle = match usage {
                 Use::Unknown => continue,
                 Use::Free | Use::Busy => {
-                    if stretches.remove(&gpu.id()).is_some_and(|stretch| stretch.announced) {
-                        emit("gpu.idle_allocated.end", Severity::Info, "The GPU is in use again, or free", &labels);
+                    if stretches.remove(&device.id).is_some_and(|stretch| stretch.announced) {
+                        emit("gpu.idle_allocated.end", Severity::Info, "The GPU is in use again, or free", labels);
                     }
                     Duration::ZERO
                 }
                 Use::Idle => {
-                    let stretch = stretches.entry(gpu.id()).or_default();
+                    let stretch = stretches.entry(device.id).or_default();
                     stretch.idle += if was_idle { elapsed } else { Duration::ZERO };
                     if stretch.idle > self.window && !std::mem::replace(&mut stretch.announced, true) {
                         let message =
                             format!("The GPU is allocated and has been idle for {} s", stretch.idle.as_secs());
-                        emit("gpu.idle_allocated.start", Severity::Warn, &message, &labels);
+                        emit("gpu.idle_allocated.start", Severity::Warn, &message, labels);
                     }
                     stretch.idle
                 }
             };
             if full {
                 let flag = f64::from(idle > self.window);
-                self.flag.set(&labels, flag);
-                self.duration.set(&labels, idle.as_secs_f64());
-                *flagged.get_or_insert(0.0) += flag;
+                self.flag.set(labels, flag);
+                self.duration.set(labels, idle.as_secs_f64());
+                *flagged.get_or_insert(0.0) += flag * device.share;
             }
         }
         self.count.set(&Attributes::new(), flagged);
 
-        // No rows at all is a driver that has not come up yet, after which the clocks go on.
-        if full && gpus.len() > 0 {
+        // A driver that is not up yet lists no GPUs, and a silent GPU no partitions. Afterwards their clocks go on.
+        if full && !devices.is_empty() && devices.iter().all(|device| device.holders.is_some()) {
             let Saved::V1(stretches) = &mut self.saved;
-            stretches.retain(|id, _| gpus.by_id(*id).is_some());
+            stretches.retain(|id, _| devices.iter().any(|device| device.id == *id));
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 //!
 //! Implement [`Derive`] to make metrics from readings, or [`Map`] to rewrite them on their way out, and name the type
 //! in [`derive_plugin!`] or [`map_plugin!`]. The WIT in `wit/` is the contract; this crate hides its ids and batches.
+//! [`GpuIdentity`], [`PartitionIdentity`] and [`Owners`] give the attributes that the bundled plugins use, and a
+//! [`Readout`] exports columns as they are.
 //!
 //! ```
 //! use gpulse_plugin::prelude::*;
@@ -31,9 +33,12 @@
 mod attributes;
 pub mod bindings;
 mod derive;
+mod identity;
 pub mod log;
 mod map;
 mod metrics;
+mod owner;
+mod readout;
 mod recorder;
 mod settings;
 mod table;
@@ -42,8 +47,11 @@ mod value;
 pub use attributes::Attributes;
 pub use bindings::types::{Severity, Value};
 pub use derive::{About, Derive, Deriver, State, Tick, wake_every};
+pub use identity::{GpuIdentity, PartitionIdentity};
 pub use map::{Item, Map, Mapper, select};
 pub use metrics::{Counter, Gauge, Histogram, Metric, Total, emit};
+pub use owner::{Owner, Owners};
+pub use readout::{Reading, Readout};
 pub use settings::{Manifest, Setting, SettingType, Settings};
 pub use table::{Column, Link, Number, Pairs, Period, Row, RowId, Rows, Table, Text};
 pub use value::IntoValue;

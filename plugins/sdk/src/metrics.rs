@@ -94,7 +94,7 @@ macro_rules! instrument {
     ($(#[$about:meta])* $name:ident, $(#[$how:meta])* $method:ident) => {
         $(#[$about])*
         #[derive(Clone, Copy)]
-        pub struct $name(u32);
+        pub struct $name(pub(crate) u32);
 
         impl $name {
             $(#[$how])*

@@ -1,0 +1,141 @@
+//! How a GPU is divided among the owners of its processes.
+
+use std::collections::BTreeMap;
+
+use gpulse_plugin::prelude::*;
+use gpulse_plugin::{Owner, Owners};
+
+use crate::meter::quantize;
+
+/// One owner's part of a GPU, or of one partition of it.
+pub struct Share {
+    pub owner: Owner,
+    pub partition: Option<Row>,
+    /// Its part of the GPU's time, and of its energy. Over a GPU's shares each adds up to 1.
+    pub time: f64,
+    pub energy: f64,
+}
+
+impl Share {
+    pub fn whole(owner: Owner) -> Self {
+        Self { owner, partition: None, time: 1.0, energy: 1.0 }
+    }
+}
+
+pub struct Shares {
+    holders: Number,
+    processes: Table,
+    on_gpu: Link,
+    on_partition: Link,
+    utilization: Number,
+    memory: Number,
+    owners: Owners,
+    partitions: Table,
+    parent: Link,
+    pub size: Number,
+    pub uuid: Text,
+    activity: Number,
+}
+
+/// The weights as parts of 1, unless all are zero.
+fn parts(weights: Vec<f64>) -> Option<Vec<f64>> {
+    let sum: f64 = weights.iter().sum();
+    (sum > 0.0).then(|| weights.iter().map(|weight| weight / sum).collect())
+}
+
+/// Each share's joules. What rounding leaves over goes to the largest, so that they add up exactly.
+pub fn divide(joules: f64, shares: &[Share]) -> Vec<f64> {
+    let mut left = joules;
+    let take = |share: &Share| {
+        let part = quantize(joules * share.energy).min(left);
+        left -= part;
+        part
+    };
+    let mut parts: Vec<f64> = shares.iter().map(take).collect();
+    if let Some((largest, _)) = parts.iter_mut().zip(shares).max_by(|a, b| a.1.energy.total_cmp(&b.1.energy)) {
+        *largest += left;
+    }
+    parts
+}
+
+impl Shares {
+    pub fn open(gpus: &Table, period: Period) -> Result<Self> {
+        let (processes, partitions) = (Table::open("process")?.at(period), Table::open("gpu-partition")?.at(period));
+        Ok(Self {
+            holders: gpus.at(period).number("process.count")?,
+            on_gpu: processes.link("gpu")?,
+            on_partition: processes.link("partition")?,
+            utilization: processes.number("utilization")?,
+            memory: processes.number("memory.used")?,
+            owners: Owners::open(&processes)?,
+            parent: partitions.link("gpu")?,
+            size: partitions.number("share")?,
+            uuid: partitions.text("uuid")?,
+            activity: partitions.number("utilization")?,
+            processes,
+            partitions,
+        })
+    }
+
+    /// The shares of each of `gpus`, in their order.
+    pub fn of_each(&self, gpus: Rows) -> impl Iterator<Item = Vec<Share>> {
+        let (processes, partitions) = (self.processes.rows(), self.partitions.rows());
+        gpus.map(move |gpu| {
+            if gpu.get(self.holders).is_none() {
+                return vec![Share::whole(Owner::unknown())];
+            }
+            let held: Vec<Row> = processes.clone().filter(|it| it.get(self.on_gpu) == Some(gpu.id())).collect();
+            let own: Vec<Row> = partitions.clone().filter(|it| it.get(self.parent) == Some(gpu.id())).collect();
+            let is_placed = |process: &Row| partitions.by_id(process.get(self.on_partition)).is_some();
+            if own.is_empty() || !held.iter().all(is_placed) {
+                self.among(&held, &Share::whole(Owner::none()))
+            } else {
+                self.by_partition(&own, &held)
+            }
+        })
+    }
+
+    /// Time goes by size. Energy goes by the work done, or by size if there was none or some of it is unknown.
+    fn by_partition(&self, partitions: &[Row], processes: &[Row]) -> Vec<Share> {
+        let sizes: Vec<f64> = partitions.iter().map(|it| self.size_of(it, partitions.len())).collect();
+        let work = partitions.iter().zip(&sizes).map(|(partition, size)| Some(size * partition.get(self.activity)?));
+        let energies = work.collect::<Option<_>>().and_then(parts).unwrap_or_else(|| sizes.clone());
+        let rest = |parts: &[f64]| Some(1.0 - parts.iter().sum::<f64>()).filter(|rest| *rest > 1e-9).unwrap_or(0.0);
+        let mut shares = vec![Share { time: rest(&sizes), energy: rest(&energies), ..Share::whole(Owner::none()) }];
+        for ((partition, time), energy) in partitions.iter().zip(sizes).zip(energies) {
+            let held = processes.iter().filter(|process| process.get(self.on_partition) == Some(partition.id()));
+            let device = Share { owner: Owner::none(), partition: Some(partition.clone()), time, energy };
+            shares.extend(self.among(&held.cloned().collect::<Vec<_>>(), &device));
+        }
+        shares
+    }
+
+    fn size_of(&self, partition: &Row, count: usize) -> f64 {
+        partition.get(self.size).unwrap_or(1.0 / count as f64)
+    }
+
+    /// Divides the share of a `device` among the processes that hold it: its time by their memory, and its energy by
+    /// their work, if they did any. Without processes it stays as it is.
+    fn among(&self, processes: &[Row], device: &Share) -> Vec<Share> {
+        let by = |measure: Number| parts(processes.iter().map(|it| it.get(measure).unwrap_or(0.0)).collect());
+        let equal = || vec![1.0 / processes.len() as f64; processes.len()];
+        let times = by(self.memory).unwrap_or_else(equal);
+        let energies = by(self.utilization).unwrap_or_else(|| times.clone());
+
+        let mut owners: BTreeMap<Owner, (f64, f64)> = BTreeMap::new();
+        for ((process, time), energy) in processes.iter().zip(times).zip(energies) {
+            let sums = owners.entry(self.owners.of(process)).or_default();
+            *sums = (sums.0 + time, sums.1 + energy);
+        }
+        if owners.is_empty() {
+            owners.insert(device.owner.clone(), (1.0, 1.0));
+        }
+        let share = |(owner, (time, energy)): (Owner, (f64, f64))| Share {
+            owner,
+            partition: device.partition.clone(),
+            time: time * device.time,
+            energy: energy * device.energy,
+        };
+        owners.into_iter().map(share).collect()
+    }
+}
