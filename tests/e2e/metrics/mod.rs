@@ -1,1 +1,12 @@
-//! The bundled plugins that are on by default.
+//! The default plugins: their output on each kind of card, their behaviour over time, and what they cost.
+
+mod budget;
+mod cards;
+mod energy;
+pub mod golden;
+mod health;
+mod manual;
+pub mod node;
+mod partitions;
+mod processes;
+mod stores;
