@@ -64,7 +64,14 @@ impl Aggregation {
             // The agent has restarted, and with it every series.
             memory.members = Members::default();
         }
-        memory.form = self.source.form().or(memory.form.take());
+        if let Some(form) = self.source.form().filter(|form| Some(form) != memory.form.as_ref()) {
+            if self.output.is_some() {
+                // An instance cannot declare a name in a second way, but the one that replaces it can.
+                return Err(format!("`{}` has changed its kind or unit, so its rule restarts", self.rule.metric).into());
+            }
+            memory.windows.clear();
+            memory.form = Some(form);
+        }
         let Some((kind, unit)) = &memory.form else {
             if tick.is_full() && !tick.elapsed().is_zero() {
                 let metric = &self.rule.metric;

@@ -9,7 +9,6 @@ mod source;
 mod summary;
 mod window;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aggregation::{Aggregation, Memory};
@@ -20,7 +19,7 @@ use rule::Rule;
 struct Aggregate {
     aggregations: Vec<Aggregation>,
     /// By the rule's fingerprint, so that a rule keeps its memory when others are added, changed or moved.
-    memories: BTreeMap<String, Memory>,
+    memories: Vec<(String, Memory)>,
 }
 
 impl Derive for Aggregate {
@@ -46,17 +45,17 @@ impl Derive for Aggregate {
             }
         }
         let aggregations = rules.into_iter().map(|rule| Aggregation::open(rule, every)).collect::<Result<_>>()?;
-        Ok(Self { aggregations, memories: BTreeMap::new() })
+        Ok(Self { aggregations, memories: Vec::new() })
     }
 
     fn tick(&mut self, tick: &Tick) -> Result<()> {
         let mut before = std::mem::take(&mut self.memories);
         for aggregation in &mut self.aggregations {
-            let (key, mut memory) = before
-                .remove_entry(&aggregation.rule.fingerprint)
-                .unwrap_or_else(|| (aggregation.rule.fingerprint.clone(), Memory::default()));
+            let fingerprint = aggregation.rule.fingerprint.clone();
+            let known = before.iter_mut().find(|(known, _)| *known == fingerprint);
+            let mut memory = known.map(|(_, memory)| std::mem::take(memory)).unwrap_or_default();
             aggregation.tick(tick, &mut memory)?;
-            self.memories.insert(key, memory);
+            self.memories.push((fingerprint, memory));
         }
         Ok(())
     }

@@ -44,7 +44,8 @@ impl Members {
             (None, true) if is_new => total.clone(),
             (None, true) => total.since(&total),
             (Some(before), false) => Summary::of((total.sum - before.total.sum).max(0.0)),
-            (None, false) => Summary::of(if is_new { total.sum - source.start_value(series) } else { 0.0 }),
+            (None, false) if is_new => Summary::of(total.sum - series.get(source.start_value).unwrap_or(0.0)),
+            (None, false) => Summary::of(0.0),
         };
         self.known.insert(series.id(), Member { start, seen: now, total });
         Gain { amount, seconds: before.map(|before| now - before.seen).filter(|seconds| *seconds > 0.0) }

@@ -20,8 +20,8 @@ pub struct Source {
     kind: Text,
     unit: Text,
     value: Number,
-    /// Not every gpulse has this column.
-    start_value: Option<Number>,
+    /// What a counter began at: 0, unless it carries on from a driver's total.
+    pub start_value: Number,
     histogram: [Number; 4],
     buckets: Pairs,
 }
@@ -35,7 +35,7 @@ impl Source {
             kind: table.text("kind")?,
             unit: table.text("unit")?,
             value: table.number("value")?,
-            start_value: table.number("start.value").ok(),
+            start_value: table.number("start.value")?,
             histogram: [table.number("count")?, table.number("sum")?, table.number("min")?, table.number("max")?],
             buckets: table.pairs("buckets")?,
             table,
@@ -67,10 +67,5 @@ impl Source {
         let spread = series.get(self.buckets).iter().map(bucket).collect::<Option<_>>()?;
         summary.merge(&Summary { count: count? as u64, sum: sum?, range: min.zip(max), spread, is_histogram: true });
         Some(summary)
-    }
-
-    /// What a counter began at: 0, unless it carries on from a driver's total.
-    pub fn start_value(&self, series: &Row) -> f64 {
-        self.start_value.and_then(|column| series.get(column)).unwrap_or(0.0)
     }
 }

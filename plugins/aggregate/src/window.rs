@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::summary::Summary;
+use super::summary::Summary;
 
 /// The window moves on by this part of its length at a time.
 const SLICES: u32 = 12;
