@@ -1,82 +1,120 @@
 //! The node's processors, memory, disks, filesystems and network interfaces.
 
+use gpulse_plugin::Readout;
 use gpulse_plugin::prelude::*;
 
-use crate::readings::{Readings, gauge, level, total};
+use crate::instruments::{gauge, level, total};
 
 pub struct Host {
-    node: Readings,
+    nodes: Table,
+    node: Readout,
     memory: [Number; 2],
     memory_utilization: Gauge,
-    cpus: Readings,
+    cpus: Table,
+    cpu: Readout,
     cpu_number: Number,
-    disks: Readings,
-    disk_name: Text,
-    interfaces: Readings,
-    interface_name: Text,
+    disks: Traffic,
+    interfaces: Traffic,
     filesystems: Filesystems,
 }
 
 impl Host {
     pub fn open(settings: &Settings) -> Result<Self> {
-        let (node, cpus) = (Table::open("node")?, Table::open("cpu")?);
-        let (disks, interfaces) = (Table::open("disk")?, Table::open("network")?);
+        let (nodes, cpus) = (Table::open("node")?, Table::open("cpu")?);
+        let (mut node, mut cpu) = (Readout::new(&nodes), Readout::new(&cpus));
         let busy = gauge("system.cpu.utilization", "1", "The share of time in which the processor was busy")?;
-        let states = [
-            ("used", "memory.used"),
-            ("free", "memory.free"),
-            ("cached", "memory.cached"),
-            ("buffers", "memory.buffers"),
-        ];
-        let (disk_key, network_key) = ("disk.io.direction", "network.io.direction");
-        let disk_io = total("system.disk.io", "By", "Data read and written")?;
-        let operations = total("system.disk.operations", "{operation}", "Completed reads and writes")?;
-        let network_io = total("system.network.io", "By", "Data received and sent")?;
+        node.add(busy, "cpu.utilization")?;
+        cpu.add(busy, "utilization")?;
+        node.add(level("system.cpu.logical.count", "{cpu}", "Logical processors")?, "cpu.count")?;
+        let usage = level("system.memory.usage", "By", "Memory, by state")?;
+        for state in ["used", "free", "cached", "buffers"] {
+            node.add_with(usage, &[("system.memory.state", state)], &format!("memory.{state}"))?;
+        }
+
+        let mut disks = Traffic::open("disk", "system.device", "disk.io.direction", ["read", "write"])?;
+        disks.add(total("system.disk.io", "By", "Data read and written")?, ["read.bytes", "written.bytes"])?;
+        disks
+            .add(total("system.disk.operations", "{operation}", "Completed reads and writes")?, ["reads", "writes"])?;
+
+        let directions = ["receive", "transmit"];
+        let mut interfaces = Traffic::open("network", "network.interface.name", "network.io.direction", directions)?;
+        let io = total("system.network.io", "By", "Data received and sent")?;
+        interfaces.add(io, ["received.bytes", "transmitted.bytes"])?;
         let errors = total("system.network.errors", "{error}", "Errors in receiving and sending")?;
+        interfaces.add(errors, ["received.errors", "transmitted.errors"])?;
+
         Ok(Self {
-            node: Readings::of(&node)
-                .one(busy, "cpu.utilization")?
-                .one(level("system.cpu.logical.count", "{cpu}", "Logical processors")?, "cpu.count")?
-                .by(level("system.memory.usage", "By", "Memory, by state")?, "system.memory.state", &states)?,
-            memory: [node.number("memory.used")?, node.number("memory.total")?],
-            memory_utilization: share("system.memory.utilization", "The share of memory in use")?,
-            cpus: Readings::of(&cpus).one(busy, "utilization")?,
+            memory: [nodes.number("memory.used")?, nodes.number("memory.total")?],
+            memory_utilization: gauge("system.memory.utilization", "1", "The share of memory in use")?,
             cpu_number: cpus.number("number")?,
-            disks: Readings::of(&disks)
-                .by(disk_io, disk_key, &[("read", "read.bytes"), ("write", "written.bytes")])?
-                .by(operations, disk_key, &[("read", "reads"), ("write", "writes")])?,
-            disk_name: disks.text("name")?,
-            interfaces: Readings::of(&interfaces)
-                .by(network_io, network_key, &[("receive", "received.bytes"), ("transmit", "transmitted.bytes")])?
-                .by(errors, network_key, &[("receive", "received.errors"), ("transmit", "transmitted.errors")])?,
-            interface_name: interfaces.text("name")?,
+            nodes,
+            node,
+            cpus,
+            cpu,
+            disks,
+            interfaces,
             filesystems: Filesystems::open(settings)?,
         })
     }
 
     pub fn record(&self) {
-        for node in self.node.table.rows() {
+        for node in self.nodes.rows() {
             self.node.record(&node, &Attributes::new());
             let [used, total] = self.memory.map(|column| node.get(column));
             self.memory_utilization.set(&Attributes::new(), ratio(used, total));
         }
-        for cpu in self.cpus.table.rows() {
+        for cpu in self.cpus.rows() {
             let number = cpu.get(self.cpu_number).map(|number| number as i64);
-            self.cpus.record(&cpu, &Attributes::of(&cpu).with("cpu.logical_number", number));
+            self.cpu.record(&cpu, &Attributes::of(&cpu).with("cpu.logical_number", number));
         }
-        for disk in self.disks.table.rows() {
-            self.disks.record(&disk, &Attributes::of(&disk).with("system.device", disk.get(self.disk_name)));
-        }
-        for interface in self.interfaces.table.rows().filter(|it| it.get(self.interface_name) != Some("lo")) {
-            let labels = Attributes::of(&interface).with("network.interface.name", interface.get(self.interface_name));
-            self.interfaces.record(&interface, &labels);
-        }
+        self.disks.record(|_| true);
+        self.interfaces.record(|name| name != "lo");
         self.filesystems.record();
     }
 }
 
+/// Disks or network interfaces: things with a name, and with totals in two directions.
+struct Traffic {
+    table: Table,
+    readout: Readout,
+    name: Text,
+    name_key: &'static str,
+    direction_key: &'static str,
+    directions: [&'static str; 2],
+}
+
+impl Traffic {
+    fn open(
+        table: &str,
+        name_key: &'static str,
+        direction_key: &'static str,
+        directions: [&'static str; 2],
+    ) -> Result<Self> {
+        let table = Table::open(table)?;
+        Ok(Self {
+            readout: Readout::new(&table),
+            name: table.text("name")?,
+            table,
+            name_key,
+            direction_key,
+            directions,
+        })
+    }
+
+    fn add(&mut self, total: Total, columns: [&'static str; 2]) -> Result<()> {
+        self.readout.add_each(total, self.direction_key, &[0, 1].map(|way| (self.directions[way], columns[way])))
+    }
+
+    fn record(&self, is_wanted: fn(&str) -> bool) {
+        for row in self.table.rows().filter(|row| row.get(self.name).is_some_and(is_wanted)) {
+            self.readout.record(&row, &Attributes::of(&row).with(self.name_key, row.get(self.name)));
+        }
+    }
+}
+
 struct Filesystems {
-    usage: Readings,
+    table: Table,
+    usage: Readout,
     device: Text,
     mountpoint: Text,
     kind: Text,
@@ -88,20 +126,22 @@ struct Filesystems {
 impl Filesystems {
     fn open(settings: &Settings) -> Result<Self> {
         let table = Table::open("filesystem")?;
-        let usage = level("system.filesystem.usage", "By", "Space, by state")?;
+        let (mut usage, space) = (Readout::new(&table), level("system.filesystem.usage", "By", "Space, by state")?);
+        usage.add_each(space, "system.filesystem.state", &[("used", "used"), ("free", "free")])?;
         Ok(Self {
-            usage: Readings::of(&table).by(usage, "system.filesystem.state", &[("used", "used"), ("free", "free")])?,
+            usage,
             device: table.text("device")?,
             mountpoint: table.text("mountpoint")?,
             kind: table.text("type")?,
             space: [table.number("used")?, table.number("free")?],
-            utilization: share("system.filesystem.utilization", "The share of usable space in use")?,
+            utilization: gauge("system.filesystem.utilization", "1", "The share of usable space in use")?,
             excluded: settings.get("fs_types_exclude")?,
+            table,
         })
     }
 
     fn record(&self) {
-        for filesystem in self.usage.table.rows() {
+        for filesystem in self.table.rows() {
             let kind = filesystem.get(self.kind);
             if kind.is_some_and(|kind| self.excluded.iter().any(|excluded| excluded.eq_ignore_ascii_case(kind))) {
                 continue;
@@ -115,10 +155,6 @@ impl Filesystems {
             self.utilization.set(&labels, ratio(used, used.zip(free).map(|(used, free)| used + free)));
         }
     }
-}
-
-fn share(name: &str, description: &str) -> Result<Gauge> {
-    Metric::new(name).unit("1").description(description).gauge()
 }
 
 fn ratio(part: Option<f64>, whole: Option<f64>) -> Option<f64> {

@@ -4,8 +4,8 @@ mod activity;
 mod devices;
 mod errors;
 mod host;
+mod instruments;
 mod processes;
-mod readings;
 mod sensors;
 
 use activity::Activity;

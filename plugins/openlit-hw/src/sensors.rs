@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use gpulse_plugin::Readout;
 use gpulse_plugin::prelude::*;
 
 use crate::devices::Device;
-use crate::readings::{Instrument, Readings, gauge, level};
+use crate::instruments::{gauge, level};
 
 const TASK: &str = "hw.gpu.task";
 const DIRECTION: &str = "network.io.direction";
 
 pub struct Sensors {
-    of_gpu: Readings,
-    of_instance: Readings,
+    of_gpu: Readout,
+    of_instance: Readout,
     clocks: [(Gauge, Number); 2],
     interconnect: Option<Interconnect>,
 }
@@ -20,34 +21,35 @@ pub struct Sensors {
 impl Sensors {
     pub fn open(settings: &Settings, gpus: &Table, partitions: &Table) -> Result<Self> {
         let utilization = gauge("hw.gpu.utilization", "1", "The share of time spent on the task")?;
-        let shared = |table| {
-            Readings::of(table)
-                .by(utilization, TASK, &[("general", "utilization")])?
-                .one(level("hw.gpu.memory.limit", "By", "Installed GPU memory")?, "memory.total")?
-                .one(level("hw.gpu.memory.usage", "By", "GPU memory in use")?, "memory.used")?
-                .one(level("hw.gpu.memory.free", "By", "Free GPU memory")?, "memory.free")
-        };
+        let (mut of_gpu, mut of_instance) = (Readout::new(gpus), Readout::new(partitions));
+        for readout in [&mut of_gpu, &mut of_instance] {
+            readout.add_with(utilization, &[(TASK, "general")], "utilization")?;
+            readout.add(level("hw.gpu.memory.limit", "By", "Installed GPU memory")?, "memory.total")?;
+            readout.add(level("hw.gpu.memory.usage", "By", "GPU memory in use")?, "memory.used")?;
+            readout.add(level("hw.gpu.memory.free", "By", "Free GPU memory")?, "memory.free")?;
+        }
+        let codecs = [("encoder", "utilization.encoder"), ("decoder", "utilization.decoder")];
+        of_gpu.add_each(utilization, TASK, &codecs)?;
         let busy =
             gauge("hw.gpu.memory.utilization", "1", "The share of time in which the memory controller was busy")?;
+        of_gpu.add(busy, "utilization.memory")?;
         let temperature = gauge("hw.gpu.temperature", "Cel", "The sensor's temperature")?;
+        of_gpu.add_each(temperature, "sensor", &[("die", "temperature"), ("memory", "temperature.memory")])?;
+        of_gpu.add(gauge("hw.gpu.fan_speed", "{rpm}", "Fan speed")?, "fan.rpm")?;
+        of_gpu.add(gauge("hw.gpu.power.draw", "W", "Power draw")?, "power")?;
+        of_gpu.add(gauge("hw.gpu.power.limit", "W", "The power limit that was set")?, "power.limit.configured")?;
         let energy = Metric::new("hw.gpu.energy.consumed").unit("J").description("Energy used since the driver loaded");
+        of_gpu.add(energy.total_from_source()?, "energy")?;
         let pcie = gauge("hw.gpu.pcie.throughput", "By/s", "Traffic over PCIe")?;
-        let of_gpu = shared(gpus)?
-            .by(utilization, TASK, &[("encoder", "utilization.encoder"), ("decoder", "utilization.decoder")])?
-            .one(busy, "utilization.memory")?
-            .by(temperature, "sensor", &[("die", "temperature"), ("memory", "temperature.memory")])?
-            .one(gauge("hw.gpu.fan_speed", "{rpm}", "Fan speed")?, "fan.rpm")?
-            .one(gauge("hw.gpu.power.draw", "W", "Power draw")?, "power")?
-            .one(gauge("hw.gpu.power.limit", "W", "The power limit that was set")?, "power.limit.configured")?
-            .one(Instrument::Total(energy.total_from_source()?), "energy")?
-            .by(pcie, DIRECTION, &[("receive", "pcie.receive"), ("transmit", "pcie.transmit")])?;
+        of_gpu.add_each(pcie, DIRECTION, &[("receive", "pcie.receive"), ("transmit", "pcie.transmit")])?;
+
         let clock = |part: &str| -> Result<_> {
             let metric = Metric::new(format!("hw.gpu.clock.{part}")).unit("MHz");
             Ok((metric.description(&format!("The {part} clock")).gauge()?, gpus.number(&format!("clock.{part}"))?))
         };
         Ok(Self {
             of_gpu,
-            of_instance: shared(partitions)?,
+            of_instance,
             clocks: [clock("graphics")?, clock("memory")?],
             interconnect: settings.get::<bool>("interconnect")?.then(|| Interconnect::open(gpus)).transpose()?,
         })
