@@ -3,8 +3,8 @@
 set -euo pipefail
 
 prefix=$GPULSE_TOOLS/openlit
-packages=(openlit==1.29.0 nvidia-ml-py==12.560.30 opentelemetry-{api,sdk,exporter-otlp}==1.27.0
-    opentelemetry-instrumentation==0.48b0 setuptools==75.1.0)
+packages=(openlit==1.29.0 nvidia-ml-py==12.560.30 opentelemetry-api==1.27.0 opentelemetry-sdk==1.27.0
+    opentelemetry-exporter-otlp==1.27.0 opentelemetry-instrumentation==0.48b0 setuptools==75.1.0)
 if [[ -f "$prefix/.packages" && "$(<"$prefix/.packages")" == "${packages[*]}" ]]; then
     exit 0
 fi
