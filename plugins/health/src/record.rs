@@ -37,7 +37,7 @@ impl Record {
         self.causes.keys().map(|cause| cause.rule().status).max().unwrap_or(Status::Ok)
     }
 
-    /// Takes what a reading says of `cause`. A missing reading changes nothing, and a cause that lapses is left to.
+    /// Takes what a reading says of `cause`. A missing reading changes nothing, and only time ends one that lapses.
     pub fn observe(&mut self, cause: Cause, is_present: Option<bool>, now: Duration) {
         match is_present {
             Some(true) => _ = self.causes.insert(cause, now),

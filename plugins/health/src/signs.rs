@@ -35,16 +35,20 @@ pub struct Signs {
 
 impl Signs {
     pub fn open(gpus: &Table, corrected_per_hour: f64) -> Result<Self> {
-        let open = |columns: &[&str]| columns.iter().map(|column| gpus.number(column)).collect::<Result<_>>();
+        // An Xid announces a change of these, and after any event the host reads them again at once.
+        let slow = Period::slow()?;
+        let announced = gpus.at(if let Period::Every(period) = slow { Period::Every(period * 3) } else { slow });
+        let column = |name: &&str| if name.starts_with("rows.") { announced.number(name) } else { gpus.number(name) };
+        let open = |columns: &[&str]| columns.iter().map(column).collect::<Result<_>>();
         Ok(Self {
             state: gpus.text("state")?,
             vendor: gpus.text("vendor")?,
             flags: FLAGS.iter().map(|&(cause, columns)| Ok((cause, open(columns)?))).collect::<Result<_>>()?,
-            recovery: gpus.text("recovery.action")?,
+            recovery: announced.text("recovery.action")?,
             // These two tell of slow wear.
             corrected: gpus.at(Period::Full).number("ecc.corrected")?,
             retired: gpus.at(Period::Full).number("pages.retired")?,
-            energy: gpus.at(Period::slow()?).number("energy")?,
+            energy: gpus.at(slow).number("energy")?,
             temperature: gpus.number("temperature")?,
             corrected_per_hour,
         })

@@ -79,16 +79,18 @@ fn the_defaults_make_at_most_three_driver_calls_a_sample_beside_the_poll_for_xid
     const POLL: &str = "nvmlEventSetWait_v2";
     let node = Node::new([Card::h100()]);
     // The default intervals, ten times as fast. Each sample polls once.
-    let _running = node.run(&["--export-interval", "6s"]);
+    let running = node.run(&["--export-interval", "6s"]);
     let at_export = |number| {
         eventually("an export", || (node.fake.calls("nvmlDeviceGetEnforcedPowerLimit") >= number).then_some(()));
         let polls = node.fake.calls(POLL);
         eventually("its end", || Some(node.fake.all_calls()).filter(|calls| calls[POLL] > polls + 1))
     };
-    let first = eventually("every plugin", || Some(node.fake.calls("nvmlGpmMetricsGet")).filter(|calls| *calls > 0));
-    assert!(first > 0);
+    running.until("every plugin", |metrics| {
+        let plugins = metrics.all("gpulse_plugin_up", &[]);
+        !plugins.is_empty() && plugins.iter().all(|plugin| plugin.value == 1.0)
+    });
     let exports = node.fake.calls("nvmlDeviceGetEnforcedPowerLimit");
-    let (before, mut grown) = (at_export(exports + 1), at_export(exports + 3));
+    let (before, mut grown) = (at_export(exports + 2), at_export(exports + 4));
     grown.iter_mut().for_each(|(function, calls)| *calls -= before.get(function).unwrap_or(&0));
     grown.retain(|_, calls| *calls > 0);
     // A loaded machine skips samples, so the two that come with each are counted apart, and the rest by the clock.

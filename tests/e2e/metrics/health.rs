@@ -127,6 +127,19 @@ fn xids_are_all_counted_and_count_against_the_gpu_by_their_class() {
 }
 
 #[test]
+fn an_xid_of_a_mig_instance_names_its_owner_and_not_the_neighbours() {
+    let card = Card::h100_mig().without("process").with("process0", "700 C 1 0 0 0 2 0");
+    let (mut node, receiver) = (Node::new([card.with("process1", "800 C 1 0 0 0 3 0")]), Receiver::start());
+    node.process(700, Owner::Alice, 'R', "train");
+    node.process(800, Owner::Bob, 'R', "serve");
+    let running = start(&node, &receiver);
+    until(&running, "ok", &[]);
+    node.fake.gpu(0, |gpu| gpu.push("xid", "31 3 0").xid(48));
+    assert_eq!(event(&receiver, "gpu.fault.start", "xid")["user.name"], "alice,bob");
+    assert_eq!(events(&receiver, "gpu.xid")[0]["user.name"], "bob");
+}
+
+#[test]
 fn a_fatal_xid_outlasts_a_swap_and_a_restart_but_not_a_reset() {
     let (mut node, receiver) = (node(1), Receiver::start());
     let mut running = start(&node, &receiver);

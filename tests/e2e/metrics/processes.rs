@@ -73,5 +73,6 @@ fn zombies_that_cannot_be_seen_are_not_counted_as_none() {
     }
     let metrics = run(&node, &[]);
     assert_eq!(metrics.value("hw.gpu.processes", &[("gpu.index", "0")]), Some(3.0));
+    assert_eq!(metrics.value("hw.gpu.processes", &[("gpu.index", "1")]), None);
     assert!(metrics.all("process.gpu.zombies", &[]).is_empty());
 }
