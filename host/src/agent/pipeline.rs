@@ -16,7 +16,7 @@ use crate::config::Settings;
 use crate::plugin::state_dir::StateDir;
 use crate::plugin::{Failure, Grants, Manifest, Version};
 use crate::series::{Event, Severity, Snapshot, Store};
-use crate::source::{Finding, Source};
+use crate::source::Source;
 use crate::table::{Attributes, TableKind, Tables, Timestamp, Value};
 
 /// Every so many samples, changed state goes to the state directory.
@@ -144,10 +144,6 @@ impl Pipeline {
 
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.context.outgoing)
-    }
-
-    pub fn findings(&self) -> Vec<Finding> {
-        self.sampler.findings()
     }
 
     /// Stops a plugin, of either world, and ends its series.

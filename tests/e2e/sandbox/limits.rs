@@ -161,6 +161,14 @@ fn event_rate() {
 }
 
 #[test]
+fn a_trap_earns_no_new_allowance() {
+    let rig = Rig::new("rogue");
+    // Each instance emits three events, and fails with the third.
+    rig.install("rogue", "rogue", "does = 'save'\namount = 2\n[limits]\nstate_size = '1KiB'\nevent_rate = 3");
+    assert!(rig.start().until("rogue", |it| it.state == State::Quarantined).refused > 0);
+}
+
+#[test]
 fn events_within_the_rate_arrive() {
     let (rig, receiver) = (Rig::new("rogue"), Receiver::start());
     rig.install("rogue", "rogue", "does = 'emit'\namount = 50\nlimits.event_rate = 7");
