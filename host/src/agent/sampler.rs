@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::clock::Tick;
 use crate::config::{Profile, Settings};
 use crate::plugin::Period;
-use crate::source::{Finding, Source};
+use crate::source::Source;
 use crate::table::catalogue::resource;
 use crate::table::{Absence, Column, ColumnSet, Row, RowId, TableKind, Tables, Timestamp};
 
@@ -90,10 +90,5 @@ impl Sampler {
     pub fn events_after(&self, seen: u64) -> Vec<Row> {
         let unseen = (self.event_count - seen).min(self.events.len() as u64) as usize;
         self.events.range(self.events.len() - unseen..).cloned().collect()
-    }
-
-    #[allow(dead_code)]
-    pub fn findings(&self) -> Vec<Finding> {
-        self.source.findings()
     }
 }
