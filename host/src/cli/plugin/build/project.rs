@@ -1,0 +1,76 @@
+//! A plugin's source folder, recognised by its language's own manifest.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::Language;
+use crate::plugin::World;
+use crate::plugin::directory::is_plugin_name;
+
+/// Each language's manifest, and where in it the package's name is.
+const MANIFESTS: [(Language, &str, &str); 3] = [
+    (Language::Rust, "Cargo.toml", "/package/name"),
+    (Language::Python, "pyproject.toml", "/project/name"),
+    (Language::Js, "package.json", "/name"),
+];
+
+#[derive(PartialEq)]
+pub struct Project {
+    pub folder: PathBuf,
+    pub name: String,
+    pub language: Language,
+    pub world: World,
+}
+
+impl Project {
+    pub fn find(folder: &Path) -> Result<Self> {
+        let (language, name) = identify(folder)?;
+        ensure!(is_plugin_name(&name), "`{name}` cannot be a plugin's name; use letters, digits, `-`, `_` and `.`");
+        let mut project = Self { folder: folder.to_owned(), name, language, world: World::Derive };
+        let settings = project.file("toml");
+        if settings.exists() && read(&settings)?["world"] == World::Map.name() {
+            project.world = World::Map;
+        }
+        Ok(project)
+    }
+
+    /// `NAME.EXTENSION` in the folder.
+    pub fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.name))
+    }
+}
+
+fn identify(folder: &Path) -> Result<(Language, String)> {
+    let entries = fs::read_dir(folder).with_context(|| format!("{} cannot be read", folder.display()))?;
+    if let Some((language, file, place)) = MANIFESTS.into_iter().find(|(_, file, _)| folder.join(file).is_file()) {
+        let (path, key) = (folder.join(file), place[1..].replace('/', "."));
+        let name = read(&path)?.pointer(place).and_then(Value::as_str).map(str::to_owned);
+        let name = name.with_context(|| format!("{} has no `{key}`, which names the plugin", path.display()))?;
+        // An npm package can have a scope.
+        return Ok((language, name.rsplit('/').next().unwrap_or_default().to_owned()));
+    }
+    let paths = entries.flatten().map(|entry| entry.path());
+    let sources = paths.filter(|path| path.extension() == Some("c".as_ref()) && path.with_extension("toml").is_file());
+    match &sources.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).collect::<Vec<_>>()[..] {
+        [name] => Ok((Language::C, name.clone())),
+        [] => bail!(
+            "{} holds no plugin: it has no Cargo.toml, pyproject.toml or package.json, and no NAME.c with a NAME.toml. \
+             `gpulse plugin new` writes one",
+            folder.display()
+        ),
+        names => bail!("{} holds several plugins ({}); give each a folder", folder.display(), names.join(", ")),
+    }
+}
+
+/// A TOML or JSON file.
+pub(super) fn read(path: &Path) -> Result<Value> {
+    let parse = || {
+        let text = fs::read_to_string(path)?;
+        let is_json = path.extension() == Some("json".as_ref());
+        anyhow::Ok(if is_json { serde_json::from_str(&text)? } else { toml::from_str(&text)? })
+    };
+    parse().with_context(|| format!("{} cannot be read", path.display()))
+}

@@ -1,0 +1,92 @@
+//! `gpulse plugin new`: a small working plugin, with all that it needs but its compiler.
+
+mod template;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::build::{Language, Project, quoted};
+use crate::cli::print;
+use crate::plugin::{World, bundled};
+use crate::source::recording;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder to make, whose name is the plugin's
+    #[arg(value_name = "NAME")]
+    folder: PathBuf,
+    /// The language to write it in
+    #[arg(long, value_enum, alias = "language")]
+    lang: Language,
+    /// Whether it makes metrics from readings (derive), or rewrites them on their way out (map)
+    #[arg(long, default_value = "derive", value_parser = worlds())]
+    world: World,
+}
+
+fn worlds() -> impl TypedValueParser<Value = World> {
+    PossibleValuesParser::new(["derive", "map"]).map(|name| if name == "map" { World::Map } else { World::Derive })
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { folder, lang: language, world } = arguments;
+    let name = folder.file_name().unwrap_or(folder.as_os_str()).to_string_lossy().into_owned();
+    check_name(&name)?;
+    let is_empty = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(
+        is_empty || folder.symlink_metadata().is_err(),
+        "{} already exists, and nothing is ever overwritten; choose another name",
+        folder.display()
+    );
+
+    let project = Project { folder: folder.clone(), name, language: *language, world: *world };
+    write(&project).with_context(|| format!("{} cannot be written", folder.display()))?;
+    print(&next_steps(&project))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The name must also do as a package's in each language, and as the start of a metric's.
+fn check_name(name: &str) -> Result<()> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
+    let is_word = name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.ends_with(['-', '_']);
+    ensure!(
+        is_word && name.len() <= 64 && name.chars().all(is_allowed),
+        "`{name}` cannot be the plugin's name; use up to 64 lower-case letters, digits, `-` and `_`, like `busy-time`"
+    );
+    ensure!(
+        bundled::named(name).is_none(),
+        "`{name}` is a bundled plugin, which a file of that name would replace; choose another name"
+    );
+    let is_reserved = ["gpulse", "gpulse-plugin", "gpulse_plugin", "cargo", "pyproject"].contains(&name);
+    ensure!(!is_reserved, "`{name}` would clash with a file or a name in the project; choose another name");
+    Ok(())
+}
+
+/// Writes beside the folder and then renames, so that a failure leaves nothing, and a folder with files is not replaced.
+fn write(project: &Project) -> Result<()> {
+    let parent = project.folder.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    fs::create_dir_all(parent)?;
+    let staging = tempfile::Builder::new().prefix(".gpulse-new").tempdir_in(parent)?;
+    let draft = staging.path().join(&project.name);
+    for (path, content) in template::files(project)? {
+        let path = draft.join(path);
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::write(path, content)?;
+    }
+    recording::write_sample(&draft.join("tests/sample.gprec"))?;
+    Ok(fs::rename(draft, &project.folder)?)
+}
+
+fn next_steps(project: &Project) -> String {
+    let (folder, source) = (quoted(&project.folder), project.language.source(&project.name));
+    let mut text = format!("Wrote {}. Next:\n\n  cd {folder}\n", project.folder.join(source).display());
+    if let Err(missing) = project.toolchain() {
+        text += &format!("  {}\n", missing.remedy);
+    }
+    text + "  gpulse plugin build\n  gpulse plugin test\n\n\
+            To see each edit live, run these side by side:\n\n  \
+            gpulse plugin build --watch --out live\n  gpulse run --demo --plugins live\n"
+}

@@ -1,0 +1,12 @@
+"""Write a gpulse plugin in Python.
+
+Use `gpulse_plugin.derive` to make metrics from readings, or `gpulse_plugin.map` to rewrite them on their way out. The
+WIT in `wit/` is the contract; this package hides its ids and batches.
+
+A module's top level runs once, while the plugin is built. Import everything there, and call the host only later.
+"""
+
+from . import log, setting
+from ._host import HostError, Value
+
+__all__ = ["HostError", "Value", "log", "setting"]

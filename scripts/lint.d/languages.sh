@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Checks the plugin templates and SDKs in Python, JavaScript and C, and the tests' C. scripts/lint has run ruff.
+# With GPULSE_UPDATE=1 it rewrites the C SDK's generated bindings.
+set -euo pipefail
+
+bash scripts/tools/languages.sh
+bash scripts/tools/nvidia.sh
+tools=$GPULSE_TOOLS/languages
+PATH="$tools/venv/bin:$tools/js/node_modules/.bin:$tools/node/bin:$GPULSE_TOOLS/lint/bin:$PATH"
+templates=plugins/templates
+survey=tests/e2e/languages/survey
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+rustfmt --check --edition 2024 "$templates"/rust/*/src/lib.rs "$templates"/c/bindgen/src/main.rs "$survey"/*.rs
+
+componentize-py --quiet --wit-path wit --world derive-plugin --world map-plugin bindings "$work/python"
+for sources in "$templates/python/derive/plugin.py $survey/derive.py" "$templates/python/map/plugin.py $survey/map.py"; do
+    # shellcheck disable=SC2086 # Two paths.
+    MYPYPATH="$work/python:$templates/python/sdk" mypy --config-file "$templates/python/mypy.ini" \
+        --cache-dir "$GPULSE_TOOLS/mypy-cache" $sources
+done
+
+mkdir "$work/js"
+cp -r wit "$templates"/js/{sdk,common/*,eslint.config.mjs} "$survey"/*.js "$work/js"
+ln -s "$tools/js/node_modules" "$work/js"
+for world in derive map; do
+    cp "$templates/js/$world/plugin.js" "$work/js/$world-template.js"
+done
+(cd "$work/js" && eslint . && npm run --silent check)
+
+warnings=(-Wall -Wextra -Werror)
+for world in derive map; do
+    sdk=$templates/c/$world/sdk
+    cargo run --quiet --locked --manifest-path "$templates/c/bindgen/Cargo.toml" --target-dir "$GPULSE_TOOLS/c-bindgen" \
+        -- wit "$world-plugin" "$work/$world"
+    [[ -z "${GPULSE_UPDATE-}" ]] || cp "$work/$world"/* "$sdk"
+    for file in "$work/$world"/*; do
+        cmp "$file" "$sdk/${file##*/}" || { echo "error: the C bindings are stale; run GPULSE_UPDATE=1 make lint" >&2 && exit 1; }
+    done
+    for file in "$templates"/c/{sdk/*.c,"$world"/*.c} "$sdk/$world.c" "$survey/$world.c"; do
+        python-zig cc --target=wasm32-wasi "${warnings[@]}" -Wshadow -Wconversion -I "$templates/c/sdk" -I "$sdk" \
+            -c "$file" -o "$work/unused.o"
+    done
+done
+header=$(find "$GPULSE_TOOLS/nvidia" -name nvml.h -print -quit)
+cc -fsyntax-only "${warnings[@]}" -isystem "${header%/*}" tests/fake-nvml/*.c tests/fixtures/amd/*.c
