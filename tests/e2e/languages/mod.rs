@@ -1,1 +1,8 @@
-//! Writing a plugin in each language.
+//! Plugins in Rust, Python, JavaScript and C, made and built outside the checkout as a user makes them.
+
+mod building;
+mod project;
+mod scaffold;
+mod sdks;
+mod templates;
+mod tutorial;

@@ -1,0 +1,176 @@
+//! A plugin's project in a temporary folder, with the real toolchains on its `PATH`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use crate::support::agent::{gpulse, outcome};
+use crate::support::tools::{checkout, tool};
+
+/// A Python or JavaScript plugin keeps a core busy for a while, so they take turns and leave the rest to other tests.
+static LARGE: Mutex<()> = Mutex::new(());
+
+/// Besides a project's files, these decide what a build gives.
+const RECIPE: &str = concat!(
+    include_str!("../../../host/src/cli/plugin/build/toolchain.rs"),
+    include_str!("../../../scripts/tools/languages.sh")
+);
+
+/// The test build compiles slowly, on a loaded machine.
+pub const PATIENT: &str = "\n[limits]\ncompile_time = \"30m\"\n";
+
+pub struct Project {
+    pub root: TempDir,
+    pub folder: PathBuf,
+    pub name: String,
+    language: String,
+}
+
+impl Project {
+    /// Rust projects share a target folder, so each needs a name of its own.
+    pub fn new(name: &str, language: &str, world: &str) -> Self {
+        let root = TempDir::new().unwrap();
+        succeed(gpulse(&["plugin", "new", name, "--lang", language, "--world", world]).current_dir(&root));
+        let project = Self { folder: root.path().join(name), root, name: name.into(), language: language.into() };
+        match language {
+            // So that no test depends on what a registry has today.
+            "rust" => project.write("Cargo.lock", fs::read(checkout().join("Cargo.lock")).unwrap()),
+            "js" => {
+                std::os::unix::fs::symlink(tool("languages/js/node_modules"), project.path("node_modules")).unwrap()
+            }
+            _ => {}
+        }
+        project
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.join(file)
+    }
+
+    pub fn wasm(&self) -> PathBuf {
+        self.path(&format!("{}.wasm", self.name))
+    }
+
+    pub fn settings(&self) -> String {
+        format!("{}.toml", self.name)
+    }
+
+    pub fn source(&self) -> String {
+        match self.language.as_str() {
+            "rust" => "src/lib.rs".into(),
+            "python" => "plugin.py".into(),
+            "js" => "plugin.js".into(),
+            _ => format!("{}.c", self.name),
+        }
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(file), content).unwrap();
+    }
+
+    pub fn edit(&self, file: &str, from: &str, to: &str) {
+        let text = self.read(file);
+        assert!(text.contains(from), "{file} has no `{from}`");
+        self.write(file, text.replace(from, to));
+    }
+
+    /// `command`, in the project's folder and with the toolchains.
+    pub fn with_tools(&self, mut command: Command) -> Command {
+        let guest_rust = tool("").join("rust-wasm/bin");
+        let tools = [tool("languages/venv/bin"), tool("languages/node/bin"), guest_rust];
+        let inherited = env::var_os("PATH").unwrap();
+        command.env("PATH", env::join_paths(tools.into_iter().chain(env::split_paths(&inherited))).unwrap());
+        command
+            .envs(env::vars_os().filter(|(key, _)| ["HOME", "CARGO_HOME", "RUSTUP_HOME"].iter().any(|it| key == it)));
+        command.env("CARGO_TARGET_DIR", kept("target")).env("CARGO_NET_OFFLINE", "true");
+        command.env("ZIG_GLOBAL_CACHE_DIR", tool("languages").join("zig-cache")).current_dir(&self.folder);
+        command
+    }
+
+    pub fn gpulse(&self, arguments: &[&str]) -> Command {
+        self.with_tools(gpulse(arguments))
+    }
+
+    /// Builds it. A large one is built once for each state of its files, and is then in the tests' compile cache.
+    pub fn build(&self) -> &Self {
+        let mut build = self.gpulse(&["plugin", "build"]);
+        if matches!(self.language.as_str(), "rust" | "c") {
+            succeed(&mut build);
+            return self;
+        }
+        let mut hash = Sha256::new_with_prefix(RECIPE);
+        let code = files(&self.folder).into_iter().filter(|file| !file.starts_with(self.path("tests")));
+        code.for_each(|file| hash.update(fs::read(file).unwrap()));
+        let folder = kept(&format!("{}-{}", self.name, self.language));
+        let wasm = folder.join(format!("{:x}.wasm", hash.finalize()));
+
+        let _turn = LARGE.lock();
+        if wasm.exists() {
+            fs::copy(&wasm, self.wasm()).unwrap();
+        } else {
+            succeed(&mut build);
+            let _ = fs::remove_dir_all(&folder);
+            fs::create_dir_all(&folder).unwrap();
+            fs::copy(self.wasm(), folder.join("unfinished")).unwrap();
+            fs::rename(folder.join("unfinished"), wasm).unwrap();
+        }
+        self.write(&self.settings(), self.read(&self.settings()) + PATIENT);
+        // Only to compile it. The caller judges the plugin.
+        outcome(gpulse(&["plugin", "check"]).arg(self.wasm()));
+        self
+    }
+}
+
+/// A folder that outlasts the run.
+fn kept(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("languages").join(name)
+}
+
+/// The files under `folder`, sorted, and without what links lead to.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.is_symlink());
+    let mut all: Vec<_> = entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
+    all.sort();
+    all
+}
+
+/// Runs a command that must succeed, and gives its output.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let (code, output, log) = outcome(command);
+    assert_eq!(code, 0, "{output}{log}");
+    output
+}
+
+/// Runs a command that must fail, and gives its log.
+#[track_caller]
+pub fn fail(command: &mut Command) -> String {
+    let (code, output, log) = outcome(command);
+    assert_ne!(code, 0, "{output}{log}");
+    log
+}
+
+/// A test for each language, which calls `$test` with its name.
+macro_rules! in_each_language {
+    ($test:ident) => {
+        mod $test {
+            $crate::languages::project::in_each_language!($test: rust python js c);
+        }
+    };
+    ($test:ident: $($language:ident)+) => {$(
+        #[test]
+        fn $language() {
+            super::$test(stringify!($language));
+        }
+    )+};
+}
+
+pub(super) use in_each_language;

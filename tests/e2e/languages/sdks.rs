@@ -1,0 +1,90 @@
+//! Each SDK's whole surface, through the programs in `survey/`, and the compiled plugins that every host must load.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::project::{PATIENT, Project, fail, files, in_each_language, succeed};
+use crate::support::agent::{Agent, assert_has, gpulse};
+use crate::support::metrics::scrape_until;
+use crate::support::plugins::place;
+use crate::support::tools::checkout;
+
+fn fixtures() -> PathBuf {
+    checkout().join("tests/fixtures/compat/v1")
+}
+
+#[test]
+fn plugins_and_a_recording_of_version_1_give_the_output_that_they_always_have() {
+    assert_has(&succeed(gpulse(&["plugin", "test"]).arg(fixtures())), &["sample"]);
+}
+
+/// The survey of one world, built.
+fn survey(language: &str, world: &str) -> Project {
+    let project = Project::new(&format!("survey-{world}"), language, world);
+    let extension = project.source().rsplit('.').next().unwrap().to_owned();
+    let source = checkout().join(format!("tests/e2e/languages/survey/{world}.{extension}"));
+    project.write(&project.source(), fs::read(source).unwrap());
+    project.write(&project.settings(), format!("world = \"{world}\""));
+    project.build();
+    project
+}
+
+/// A copy of the fixtures, in which `project` has taken the place of the Rust plugin of its world.
+fn gives_the_fixtures_output(project: &Project, world: &str) {
+    let copy = TempDir::new().unwrap();
+    fs::create_dir(copy.path().join("tests")).unwrap();
+    for file in files(&fixtures()) {
+        fs::copy(&file, copy.path().join(file.strip_prefix(fixtures()).unwrap())).unwrap();
+    }
+    fs::copy(project.wasm(), copy.path().join(format!("rust-{world}.wasm"))).unwrap();
+    succeed(gpulse(&["plugin", "test"]).arg(copy.path()));
+}
+
+fn the_map_sdk_does_what_the_others_do(language: &str) {
+    gives_the_fixtures_output(&survey(language, "map"), "map");
+}
+in_each_language!(the_map_sdk_does_what_the_others_do);
+
+fn the_derive_sdk_does_what_the_others_do(language: &str) {
+    let project = survey(language, "derive");
+    gives_the_fixtures_output(&project, "derive");
+    errors_say_what_and_where(&project, language);
+    state_outlives_an_instance(&project);
+}
+in_each_language!(the_derive_sdk_does_what_the_others_do);
+
+fn errors_say_what_and_where(project: &Project, language: &str) {
+    for (when, code, message) in [("start", "utilisation", "`utilization`"), ("tick", "asked to", "asked to fail")] {
+        project.write(&project.settings(), format!("prefix = \"s\"\nfail = \"{when}\"{PATIENT}"));
+        let log = fail(gpulse(&["plugin", "check"]).arg(project.wasm()));
+        assert_has(&log, &[message]);
+        if matches!(language, "python" | "js") {
+            let line = project.read(&project.source()).lines().position(|line| line.contains(code)).unwrap() + 1;
+            assert_has(&log, &[&format!("(at {}:{line}", project.source())]);
+        }
+    }
+}
+
+/// With room for few sets, an SDK that neither reused nor released them would soon be refused.
+fn state_outlives_an_instance(project: &Project) {
+    let live = TempDir::new().unwrap();
+    let configure = |count: u32| {
+        place(live.path(), "survey.toml", format!("prefix = \"s\"\ncount = {count}{PATIENT}series = 40"));
+    };
+    configure(1);
+    place(live.path(), "survey.wasm", fs::read(project.wasm()).unwrap());
+    let mut command = gpulse(&["run", "--demo", "--only", "survey", "--listen", "127.0.0.1:0"]);
+    command.args(["--sample-interval", "100ms", "--export-interval", "100ms", "--plugins"]).arg(live.path());
+    let agent = Agent::spawn(&mut command);
+    agent.line("says: surveying");
+    for lives in [1, 2] {
+        scrape_until(&agent.address(), "the count of instances", |all| {
+            all.value("s_fact", &[("fact", "lives")]) == Some(lives.into())
+                && all.value("s_ticks_total", &[("fact", "full")]) > Some(10.0)
+        });
+        configure(2);
+    }
+    assert!(!agent.log().contains("limits.series"), "{}", agent.log());
+}
