@@ -51,5 +51,6 @@ fn an_owner_pays_for_each_gpu_that_they_hold() {
     // Ada holds two H100s for the whole minute, at 3.60 an hour each.
     assert!((of("chargeback.gpu.time", "ada") - 120.0).abs() < 1e-6, "{metrics:#?}");
     assert!((of("chargeback.cost", "ada") - 0.12).abs() < 1e-6, "{metrics:#?}");
-    assert!((of("chargeback.cost", "ci") / of("chargeback.gpu.time", "ci") * 3600.0 - 2.5).abs() < 1e-6);
+    let amd = |name| metrics.value(name, &[("gpu.model", "AMD Instinct MI300X (simulated)")]).unwrap();
+    assert!((amd("chargeback.cost") / amd("chargeback.gpu.time") * 3600.0 - 2.5).abs() < 1e-6, "{metrics:#?}");
 }
