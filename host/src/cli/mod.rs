@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cluster;
 mod doctor;
 mod once;
 mod plugin;
@@ -31,6 +32,8 @@ struct Cli {
 enum Command {
     /// Sample every GPU, run the plugins and export their metrics, until stopped
     Run(run::Arguments),
+    /// Export what a Kubernetes cluster declares: nodes, pools, workloads and quotas
+    Cluster(cluster::Arguments),
     /// Take two samples and print the metrics
     Once(once::Arguments),
     /// Check the drivers, the devices, the plugins and the endpoint, and say how to fix what is wrong
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Record(arguments) => record::run(&arguments),
+        Command::Cluster(arguments) => cluster::run(&arguments),
         Command::Once(arguments) => once::run(&arguments),
         Command::Plugin(command) => plugin::run(command),
         Command::CompilePlugin { memory, seconds } => crate::plugin::compile::child_main(memory, seconds),

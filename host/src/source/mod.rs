@@ -1,9 +1,11 @@
 //! Sources: where readings come from.
 
+pub mod cluster;
 pub mod demo;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod driver;
 mod finding;
+pub mod kubernetes;
 #[cfg(target_os = "linux")]
 mod machine;
 pub mod recording;

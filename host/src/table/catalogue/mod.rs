@@ -15,18 +15,28 @@ macro_rules! columns {
     };
 }
 
+pub mod allocation;
+pub mod cluster_node;
+pub mod cluster_pod;
 pub mod cpu;
 mod definition;
+pub mod department;
 pub mod disk;
 pub mod event;
 pub mod filesystem;
 pub mod gpu;
+pub mod job;
 pub mod network;
 pub mod node;
+pub mod node_pool;
 pub mod partition;
+pub mod pod;
 pub mod process;
+pub mod project;
+pub mod quota;
 pub mod resource;
 mod set;
+pub mod workload;
 
 use std::fmt;
 
@@ -46,12 +56,22 @@ pub enum TableKind {
     Disk,
     Filesystem,
     Network,
+    Pod,
+    Job,
+    Allocation,
+    ClusterNode,
+    NodePool,
+    ClusterPod,
+    Workload,
+    Project,
+    Department,
+    Quota,
     Event,
     Resource,
 }
 
 impl TableKind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 20] = [
         Self::Gpu,
         Self::Partition,
         Self::Process,
@@ -60,6 +80,16 @@ impl TableKind {
         Self::Disk,
         Self::Filesystem,
         Self::Network,
+        Self::Pod,
+        Self::Job,
+        Self::Allocation,
+        Self::ClusterNode,
+        Self::NodePool,
+        Self::ClusterPod,
+        Self::Workload,
+        Self::Project,
+        Self::Department,
+        Self::Quota,
         Self::Event,
         Self::Resource,
     ];
@@ -79,6 +109,22 @@ impl TableKind {
                 filesystem::COLUMNS,
             ),
             Self::Network => ("network", "One row for each network interface.", network::COLUMNS),
+            Self::Pod => ("pod", "One row for each Kubernetes pod on this node.", pod::COLUMNS),
+            Self::Job => ("job", "One row for each Slurm job on this node.", job::COLUMNS),
+            Self::Allocation => (
+                "allocation",
+                "One row for each GPU or partition that a scheduler has handed to a container or a job.",
+                allocation::COLUMNS,
+            ),
+            Self::ClusterNode => ("cluster-node", "One row for each node of the cluster.", cluster_node::COLUMNS),
+            Self::NodePool => ("node-pool", "One row for each node pool.", node_pool::COLUMNS),
+            Self::ClusterPod => ("cluster-pod", "One row for each pod of the cluster.", cluster_pod::COLUMNS),
+            Self::Workload => ("workload", "One row for each top-level owner of pods.", workload::COLUMNS),
+            Self::Project => ("project", "One row for each project.", project::COLUMNS),
+            Self::Department => ("department", "One row for each department.", department::COLUMNS),
+            Self::Quota => {
+                ("quota", "One row for each quota of a project or a department in a node pool.", quota::COLUMNS)
+            }
             Self::Event => ("event", "One row for each thing that happened. A plugin sees it once.", event::COLUMNS),
             Self::Resource => ("resource", "One row, which describes this agent.", resource::COLUMNS),
         }

@@ -1,0 +1,1 @@
+//! What the node agent and the cluster role both need of Kubernetes.

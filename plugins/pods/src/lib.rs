@@ -1,0 +1,17 @@
+//! What each pod on this node holds and uses.
+
+use gpulse_plugin::prelude::*;
+
+struct Plugin;
+
+impl Derive for Plugin {
+    fn start(_: &Settings) -> Result<Self> {
+        Err("not written yet".into())
+    }
+
+    fn tick(&mut self, _: &Tick) -> Result<()> {
+        Ok(())
+    }
+}
+
+derive_plugin!(Plugin);

@@ -1,0 +1,1 @@
+//! The cluster role, against a real API server.

@@ -1,0 +1,1 @@
+//! Who holds each GPU: pods and Slurm jobs.
