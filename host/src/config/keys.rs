@@ -23,7 +23,7 @@ pub struct Key {
     /// Empty for a setting that `--help` leaves out.
     pub help: &'static str,
     pub default: Option<&'static str>,
-    /// OpenTelemetry's variable for it, which ours overrides.
+    /// OpenTelemetry's or another exporter's variable for it, which ours overrides.
     pub standard: Option<String>,
 }
 
@@ -53,7 +53,7 @@ fn under(heading: &'static str) -> impl Fn(&str, Shape, &'static str) -> Key {
 #[rustfmt::skip]
 pub fn all() -> Vec<Key> {
     use Shape::{List, One, Pairs, Path, Switch};
-    let [agent, plugins, sources, export, identity] = ["Agent", "Plugins", "Sources", "Export", "Identity"].map(under);
+    let [agent, plugins, sources, owners, export, identity] = ["Agent", "Plugins", "Sources", "Owners", "Export", "Identity"].map(under);
     let mut keys = vec![
         agent("config", Path("FILE"), "A TOML file of settings, whose keys are these flags' names"),
         agent("state-dir", Path("DIR"), "Where to keep what must outlive a restart"),
@@ -73,6 +73,19 @@ pub fn all() -> Vec<Key> {
         sources("expected-gpus", One("COUNT"), "How many GPUs the node should have, so that a missing one is reported"),
         sources("release-file", Path("FILE"), "While this file exists, hold no driver open").or("/run/gpulse/release"),
         sources("kernel-log", Path("FILE|off"), "Where to read Xids and GPU resets").or("/dev/kmsg"),
+
+        owners("kubernetes", Switch, "Whether to ask the kubelet and the API server, where there are any").or("true"),
+        owners("kubeconfig", Path("FILE"), "How to reach the API server, if not through the pod's service account"),
+        owners("pod-resources-socket", Path("FILE|off"), "The kubelet's pod-resources socket; in a pod, the usual one").standard("POD_RESOURCES_SOCKET"),
+        owners("kubelet-interval", One("DURATION"), "The time between two questions to the kubelet").or("5s"),
+        owners("user-label", One("KEY"), "The pod's label or annotation that names its user"),
+        owners("pod-labels", List, "The pod labels that plugins can see; * stands for any text"),
+        owners("pod-annotations", List, "The pod annotations that plugins can see"),
+        owners("namespace-labels", List, "The namespace labels that plugins can see"),
+        owners("namespace-annotations", List, "The namespace annotations that plugins can see"),
+        owners("node-labels", List, "The node labels that plugins can see"),
+        owners("node-annotations", List, "The node annotations that plugins can see"),
+        owners("slurm-job-dir", Path("DIR"), "Where Slurm's prolog lists the jobs of each GPU").standard("DCGM_HPC_JOB_MAPPING_DIR"),
 
         export("listen", One("ADDRESS|off"), "Where to serve /metrics and /healthz; :9464 is every interface").or("127.0.0.1:9464"),
         export("export-interval", One("DURATION"), "The time between OTLP exports").or("60s").standard("OTEL_METRIC_EXPORT_INTERVAL"),

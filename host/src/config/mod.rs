@@ -8,6 +8,7 @@ mod keys;
 mod layers;
 mod listen;
 mod otlp;
+mod owners;
 mod settings;
 mod text;
 
@@ -15,5 +16,6 @@ pub use environment::Environment;
 pub use flags::Flags;
 pub use listen::Listen;
 pub use otlp::{Endpoint, Otlp, Protocol, Signal, Temporality, Tls};
+pub use owners::{AllowList, Kubernetes};
 pub use settings::{Profile, Settings};
 pub use text::{decode_text, nearest, parse_duration, parse_size};

@@ -9,7 +9,7 @@ use tracing::Level;
 use super::identity::Identity;
 use super::layers::{Entry, Layer, Layers};
 use super::text::{is_off, parse_choice, parse_period, parse_switch};
-use super::{Environment, Flags, Listen, Otlp};
+use super::{Environment, Flags, Kubernetes, Listen, Otlp};
 use crate::table::Attributes;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
@@ -38,6 +38,9 @@ pub struct Settings {
     pub release_file: PathBuf,
     /// Where Xids and resets are read from, if anywhere.
     pub kernel_log: Option<PathBuf>,
+    pub kubernetes: Kubernetes,
+    /// Where Slurm's prolog lists the jobs of each GPU, if anywhere.
+    pub slurm_job_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,
     pub listen: Listen,
@@ -84,6 +87,8 @@ impl Settings {
             expected_gpus: layers.optional("expected-gpus", parse_count)?,
             release_file: layers.required("release-file")?.text.into(),
             kernel_log: Some(layers.required("kernel-log")?.text).filter(|text| !is_off(text)).map(Into::into),
+            kubernetes: Kubernetes::load(&layers, &environment, &identity.resource)?,
+            slurm_job_dir: path("slurm-job-dir"),
             state_dir: path("state-dir").or_else(|| of_unit("STATE_DIRECTORY")),
             cache_dir: path("cache-dir")
                 .or_else(|| of_unit("CACHE_DIRECTORY"))
@@ -103,7 +108,7 @@ impl Settings {
     }
 }
 
-fn names(entry: &Entry) -> Vec<String> {
+pub(super) fn names(entry: &Entry) -> Vec<String> {
     entry.text.split([',', ' ', '\n']).filter(|name| !name.is_empty()).map(Into::into).collect()
 }
 
@@ -122,7 +127,7 @@ fn switched_plugins(enable: Option<Entry>, disable: Option<Entry>) -> Result<(Ve
     Ok((on, off))
 }
 
-fn interval(entry: &Entry) -> Result<Duration> {
+pub(super) fn interval(entry: &Entry) -> Result<Duration> {
     entry.parse(|text| {
         let interval = parse_period(text, entry.is_standard())?;
         let unit = if entry.is_standard() { "milliseconds" } else { "seconds" };

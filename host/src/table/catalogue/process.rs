@@ -37,4 +37,10 @@ columns! { Process;
     START_TIME = D::number("start.time", Seconds, Slow);
     /// The id of the container that the process runs in.
     CONTAINER_ID = D::text("container.id", Slow);
+    /// That container's name within its pod.
+    CONTAINER_NAME = D::text("container.name", Slow);
+    /// The pod that the process runs in, by its control group.
+    POD = D::link("pod", TableKind::Pod, Slow);
+    /// The Slurm job that it is part of, by its control group.
+    JOB = D::link("job", TableKind::Job, Slow);
 }
