@@ -53,7 +53,7 @@ fn under(heading: &'static str) -> impl Fn(&str, Shape, &'static str) -> Key {
 #[rustfmt::skip]
 pub fn all() -> Vec<Key> {
     use Shape::{List, One, Pairs, Path, Switch};
-    let [agent, plugins, sources, owners, export, identity] = ["Agent", "Plugins", "Sources", "Owners", "Export", "Identity"].map(under);
+    let [agent, plugins, sources, owners, cluster, export, identity] = ["Agent", "Plugins", "Sources", "Owners", "Cluster role", "Export", "Identity"].map(under);
     let mut keys = vec![
         agent("config", Path("FILE"), "A TOML file of settings, whose keys are these flags' names"),
         agent("state-dir", Path("DIR"), "Where to keep what must outlive a restart"),
@@ -86,6 +86,15 @@ pub fn all() -> Vec<Key> {
         owners("node-labels", List, "The node labels that plugins can see"),
         owners("node-annotations", List, "The node annotations that plugins can see"),
         owners("slurm-job-dir", Path("DIR"), "Where Slurm's prolog lists the jobs of each GPU").standard("DCGM_HPC_JOB_MAPPING_DIR"),
+
+        cluster("pool-label", One("KEY"), "The node label that names its pool, if not a well-known one"),
+        cluster("project-label", One("KEY"), "The namespace label that names its project, if not the namespace's name"),
+        cluster("department-label", One("KEY"), "The namespace label that names its department"),
+        cluster("projects-from", One("ORIGIN"), "What defines projects: auto, kai, kueue or namespaces").or("auto"),
+        cluster("preemptible-below", One("PRIORITY"), "Workloads of a lower priority count as preemptible").or("100"),
+        cluster("lease", One("[NAMESPACE/]NAME|off"), "The Lease by which replicas elect the one that reports").or("gpulse-cluster"),
+        cluster("lease-duration", One("DURATION"), "How long a silent replica keeps the Lease, 1s or more").or("30s"),
+        cluster("stale-after", One("DURATION"), "How long the API server may be lost before its objects are not shown").or("60s"),
 
         export("listen", One("ADDRESS|off"), "Where to serve /metrics and /healthz; :9464 is every interface").or("127.0.0.1:9464"),
         export("export-interval", One("DURATION"), "The time between OTLP exports").or("60s").standard("OTEL_METRIC_EXPORT_INTERVAL"),

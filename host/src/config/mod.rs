@@ -16,6 +16,6 @@ pub use environment::Environment;
 pub use flags::Flags;
 pub use listen::Listen;
 pub use otlp::{Endpoint, Otlp, Protocol, Signal, Temporality, Tls};
-pub use owners::{AllowList, Kubernetes};
+pub use owners::{AllowList, Kubernetes, ProjectsFrom};
 pub use settings::{Profile, Settings};
 pub use text::{decode_text, nearest, parse_duration, parse_size};
