@@ -1,1 +1,3 @@
-//! The cluster role, against a real API server.
+//! `gpulse cluster`, against a real API server.
+
+pub mod server;
