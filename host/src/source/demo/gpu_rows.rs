@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::card::Card;
+use super::owner_rows::{CONTAINER, Pod};
 use super::workload::{Workload, checkpointing};
 use crate::table::catalogue::{Vendors, event, gpu, partition, process};
 use crate::table::{Absence, Column, Row, RowId, TableKind};
@@ -14,7 +15,7 @@ fn uuid(card: &Card) -> String {
     format!("GPU-simulated-{}", card.slot)
 }
 
-fn gpu_id(card: &Card) -> RowId {
+pub fn gpu_id(card: &Card) -> RowId {
     RowId::new(TableKind::Gpu, &uuid(card))
 }
 
@@ -22,7 +23,7 @@ fn partition_uuid(card: &Card, slice: usize) -> String {
     format!("MIG-simulated-{}-{slice}", card.slot)
 }
 
-fn partition_id(card: &Card, slice: usize) -> Result<RowId, Absence> {
+pub fn partition_id(card: &Card, slice: usize) -> Result<RowId, Absence> {
     let id = RowId::new(TableKind::Partition, &partition_uuid(card, slice));
     card.is_partitioned().then_some(id).ok_or_else(|| Absence::because("the GPU is not partitioned"))
 }
@@ -167,6 +168,9 @@ pub fn processes(card: &Card, origin: f64) -> impl Iterator<Item = Row> {
             .set(USER, job.user.0)
             .set(STATE, if load > 0.0 { "running" } else { "sleeping" })
             .set(CONTAINER_ID, container.ok_or_else(|| Absence::because("the process is not in a container")));
+        let pod = Pod::on(card, at).map(|pod| pod.id()).ok_or_else(|| Absence::because("it is in no pod"));
+        row.set(CONTAINER_NAME, pod.clone().map(|_| CONTAINER)).set(POD, pod);
+        row.set(JOB, Absence::because("it is in no known Slurm job"));
         #[rustfmt::skip]
         set_all(&mut row, &[
             (PID, pid as f64), (USER_ID, job.user.1.into()), (START_TIME, started), (MEMORY_USED, card.memory_of(at).1),

@@ -5,6 +5,7 @@ mod gpu_rows;
 mod model;
 mod node_rows;
 mod noise;
+mod owner_rows;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -79,6 +80,7 @@ impl Source for Demo {
         rows.extend(self.cards.iter().flat_map(gpu_rows::partitions));
         rows.extend(self.cards.iter().flat_map(|card| gpu_rows::processes(card, origin.as_secs_f64())));
         rows.extend(self.node.rows(fraction));
+        rows.extend(owner_rows::rows(&self.cards));
         rows.extend(self.xid(origin.as_secs_f64()));
         rows.retain(|row| row.table == TableKind::Event || due.touches(row.table));
         rows.iter_mut().for_each(|row| keep_due(row, due));

@@ -24,7 +24,7 @@ fn history(samples: &[Vec<Row>], column: Column, at: usize) -> Vec<f64> {
 fn every_table_is_filled_with_possible_readings_of_the_right_vendor() {
     let rows = run(0..120).concat();
     for table in TableKind::ALL {
-        let simulated = table != TableKind::Resource;
+        let simulated = table <= TableKind::Pod || [TableKind::Allocation, TableKind::Event].contains(&table);
         assert!(rows.iter().any(|row| row.table == table) == simulated, "{table:?}");
     }
     for row in &rows {

@@ -1,4 +1,4 @@
-//! The real machine: its GPUs, their processes and events, and the node.
+//! The real machine: its GPUs, their processes, owners and events, and the node.
 
 mod errands;
 mod events;
@@ -6,6 +6,7 @@ mod gpus;
 mod incidents;
 mod kernel_log;
 mod node;
+mod owners;
 mod pci;
 mod process;
 mod states;
@@ -16,6 +17,7 @@ use futures_util::future::join;
 use self::gpus::Gpus;
 use self::incidents::Incidents;
 use self::node::Node;
+use self::owners::Owners;
 use self::process::Processes;
 use self::states::States;
 use crate::config::Settings;
@@ -29,6 +31,7 @@ pub struct Machine {
     states: States,
     incidents: Incidents,
     processes: Processes,
+    owners: Owners,
     node: Node,
 }
 
@@ -39,6 +42,7 @@ impl Machine {
             states: States::default(),
             incidents: Incidents::new(settings.kernel_log.clone()),
             processes: Processes::new(settings.proc_root.clone()),
+            owners: Owners::new(settings),
             node: Node::new(Roots { sys: settings.sys_root.clone(), proc: settings.proc_root.clone() }),
         }
     }
@@ -47,12 +51,16 @@ impl Machine {
 #[async_trait(?Send)]
 impl Source for Machine {
     async fn sample(&mut self, time: Timestamp, due: &ColumnSet) -> Vec<Row> {
-        let (gpus, node) = join(self.gpus.sample(due), self.node.rows(due)).await;
+        let needed = self.owners.needs(due);
+        let (gpus, node) = join(self.gpus.sample(&needed), self.node.rows(due)).await;
         let mut events = self.states.follow(&gpus);
         let mut readings: Vec<Reading> = gpus.into_iter().map(|(reading, _)| reading).collect();
         events.extend(self.incidents.events(&mut readings));
-        let processes =
-            if due.touches(TableKind::Process) { self.processes.rows(time, &readings, due).await } else { Vec::new() };
+        let (mut processes, memberships) = match due.touches(TableKind::Process) {
+            true => self.processes.rows(time, &readings, due).await,
+            false => Default::default(),
+        };
+        let owners = self.owners.rows(&readings, &mut processes, &memberships, due).await;
 
         let (mut rows, mut partitions) = (Vec::new(), Vec::new());
         for mut reading in readings {
@@ -60,14 +68,14 @@ impl Source for Machine {
             rows.extend(due.touches(TableKind::Gpu).then_some(reading.gpu));
             partitions.extend(reading.partitions.into_iter().filter(|_| due.touches(TableKind::Partition)));
         }
-        rows.extend(partitions.into_iter().chain(processes).chain(node));
+        rows.extend(partitions.into_iter().chain(processes).chain(node).chain(owners));
         rows.extend(events.into_iter().enumerate().map(|(place, event)| event.into_row(time, place)));
         rows
     }
 
     fn findings(&self) -> Vec<Finding> {
         let access = vec![self.processes.finding(), self.incidents.finding()];
-        [self.gpus.findings(), self.states.findings(), access, self.node.findings()].concat()
+        [self.gpus.findings(), self.states.findings(), access, self.owners.findings(), self.node.findings()].concat()
     }
 }
 

@@ -85,3 +85,12 @@ impl Driver for Amdgpu {
         Ok(openers.collect())
     }
 }
+
+/// For the N of each `/dev/dri/renderDN`, its card's PCI address and which of that card's partitions it is.
+pub fn render_nodes(sys: &std::path::Path) -> std::collections::HashMap<u64, (String, usize)> {
+    let of_card = |slot: Slot| {
+        let nodes = topology::nodes(&slot).into_iter();
+        nodes.filter_map(move |node| Some((node.render_minor?, (slot.address.clone(), node.partition))))
+    };
+    Slot::all(sys).into_iter().flat_map(of_card).collect()
+}

@@ -63,12 +63,11 @@ pub fn user_name(proc: &Path, id: u32) -> Option<String> {
     listed.or_else(|| Some(uzers::get_user_by_uid(id)?.name().display().to_string()))
 }
 
-pub fn container_id(folder: &Path) -> Result<String, Absence> {
-    let cgroups = read(folder, "cgroup")?;
-    cgroup::container_id(&cgroups).map(String::from).ok_or_else(|| Absence::because("the process is in no container"))
+pub fn container_id(cgroups: &str) -> Result<String, Absence> {
+    cgroup::container_id(cgroups).map(String::from).ok_or_else(|| Absence::because("the process is in no container"))
 }
 
-fn read(folder: &Path, name: &str) -> Result<String, Absence> {
+pub fn read(folder: &Path, name: &str) -> Result<String, Absence> {
     let (path, mut bytes) = (folder.join(name), Vec::with_capacity(2048));
     match std::fs::File::open(&path).and_then(|file| file.take(LONGEST_READ as u64).read_to_end(&mut bytes)) {
         Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),

@@ -1,6 +1,6 @@
 //! The `process` table: what drivers say about processes, joined with what the proc filesystem says.
 
-mod cgroup;
+pub(super) mod cgroup;
 mod files;
 mod namespace;
 mod redact;
@@ -55,6 +55,13 @@ struct Local {
     started: u64,
     cells: Vec<(Column, Cell)>,
     user: Option<u32>,
+    cgroups: Result<String, Absence>,
+}
+
+/// A process's `cgroup` file, which says whose it is.
+pub struct Membership {
+    pub pid: u32,
+    pub cgroups: Result<String, Absence>,
 }
 
 impl Processes {
@@ -74,8 +81,8 @@ impl Processes {
         }
     }
 
-    /// A row for each process of each GPU, by GPU and then by PID.
-    pub async fn rows(&mut self, time: Timestamp, readings: &[Reading], due: &ColumnSet) -> Vec<Row> {
+    /// A row for each process of each GPU, by GPU and then by PID, and the membership of each.
+    pub async fn rows(&mut self, time: Timestamp, readings: &[Reading], due: &ColumnSet) -> (Vec<Row>, Vec<Membership>) {
         let mut listed = Vec::new();
         for reading in readings {
             let first = listed.len();
@@ -95,17 +102,19 @@ impl Processes {
         let silent: HashSet<_> = readings.iter().filter(|gpu| gpu.processes.is_err()).map(|gpu| gpu.gpu.id).collect();
         let mut known: HashMap<_, _> = self.known.extract_if(|hold, _| silent.contains(&hold.gpu)).collect();
         let unmatched = Err(Absence::because("the agent is not in the host's PID namespace; add `--pid=host`"));
-        let mut rows = Vec::with_capacity(listed.len());
+        let (mut rows, mut memberships) = (Vec::new(), Vec::new());
         for (gpu, process) in listed {
             let local = locals.get(&process.pid).filter(|_| is_local(process)).unwrap_or(&unmatched);
             let hold = Hold { gpu, partition: process.partition, pid: process.pid };
             let identity = self.identify(hold, local.as_ref().ok().map(|local| local.started), time);
             if known.insert(hold, identity).is_none() {
                 rows.push(row(identity.id, gpu, process, local, due));
+                let cgroups = local.as_ref().map_err(Clone::clone).and_then(|local| local.cgroups.clone());
+                memberships.push(Membership { pid: process.pid, cgroups });
             }
         }
         self.known = known;
-        rows
+        (rows, memberships)
     }
 
     fn identify(&self, hold: Hold, started: Option<u64>, time: Timestamp) -> Known {
@@ -153,19 +162,21 @@ impl Processes {
         let folder = self.proc.join(pid.to_string());
         let stat = files::stat(&folder)?;
         let user = (due.contains(USER) || due.contains(USER_ID)).then(|| files::user_id(&folder));
+        let is_asked = [CONTAINER_ID, CONTAINER_NAME, POD, JOB].iter().any(|column| due.contains(*column));
+        let cgroups = if is_asked { files::read(&folder, "cgroup") } else { Err(Absence::NotRead) };
         let cell = |column| {
             Some(match column {
                 NAME => files::name(&folder, &stat).into(),
                 STATE => files::state(&stat).into(),
                 START_TIME => self.start_time(&stat).into(),
-                CONTAINER_ID => files::container_id(&folder).into(),
+                CONTAINER_ID => cgroups.clone().and_then(|cgroups| files::container_id(&cgroups)).into(),
                 USER_ID => user.clone()?.map(f64::from).into(),
                 USER => user.clone()?.err()?.into(),
                 _ => return None,
             })
         };
         let cells = due.of(TableKind::Process).filter_map(|column| Some((column, cell(column)?))).collect();
-        Ok(Local { started: stat.starttime, cells, user: user.and_then(Result::ok) })
+        Ok(Local { started: stat.starttime, cells, user: user.and_then(Result::ok), cgroups })
     }
 
     fn start_time(&self, stat: &Stat) -> Result<f64, Absence> {

@@ -1,0 +1,48 @@
+# What the node agent needs of the API server. It only reads, and asks for the pods of its own node only.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpulse
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpulse-node
+  namespace: gpulse
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpulse-node
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # A pod's owners, to find its workload. Add the kinds of your operators, such as jobsets or rayclusters.
+  - apiGroups: [apps]
+    resources: [replicasets, deployments, statefulsets, daemonsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  # Only for --namespace-labels, --node-labels and their annotation forms.
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [get]
+  # Only for GPUs that are handed out through DRA.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpulse-node
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpulse-node
+subjects:
+  - kind: ServiceAccount
+    name: gpulse-node
+    namespace: gpulse
