@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::card::Card;
-use super::owner_rows::{CONTAINER, Pod};
+use super::owner_rows::{CONTAINER_OF_EACH, Pod};
 use super::workload::{Workload, checkpointing};
 use crate::table::catalogue::{Vendors, event, gpu, partition, process};
 use crate::table::{Absence, Column, Row, RowId, TableKind};
@@ -169,7 +169,7 @@ pub fn processes(card: &Card, origin: f64) -> impl Iterator<Item = Row> {
             .set(STATE, if load > 0.0 { "running" } else { "sleeping" })
             .set(CONTAINER_ID, container.ok_or_else(|| Absence::because("the process is not in a container")));
         let pod = Pod::on(card, at).map(|pod| pod.id()).ok_or_else(|| Absence::because("it is in no pod"));
-        row.set(CONTAINER_NAME, pod.clone().map(|_| CONTAINER)).set(POD, pod);
+        row.set(CONTAINER_NAME, pod.clone().map(|_| CONTAINER_OF_EACH)).set(POD, pod);
         row.set(JOB, Absence::because("it is in no known Slurm job"));
         #[rustfmt::skip]
         set_all(&mut row, &[

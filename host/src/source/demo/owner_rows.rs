@@ -9,7 +9,7 @@ use crate::table::{Absence, Attributes, Row, RowId, TableKind};
 
 /// The card that a pod has been given and no process has touched.
 const UNTOUCHED: u64 = 7;
-pub const CONTAINER: &str = "main";
+pub const CONTAINER_OF_EACH: &str = "main";
 
 pub struct Pod {
     namespace: &'static str,
@@ -73,7 +73,7 @@ pub fn rows(cards: &[Card]) -> Vec<Row> {
         let id = RowId::new(TableKind::Allocation, &format!("simulated {} {}", pod.name, card.seed(slice)));
         let mut row = Row::new(TableKind::Allocation, id);
         row.set(GPU, gpu_id(card)).set(PARTITION, partition_id(card, slice)).set(SHARE, card.slices[slice].compute);
-        row.set(STATE, "allocated").set(POD, pod.id()).set(CONTAINER, CONTAINER);
+        row.set(STATE, "allocated").set(POD, pod.id()).set(CONTAINER, CONTAINER_OF_EACH);
         row.set(JOB, Absence::because("a pod holds it"));
         allocations.push(row);
     }

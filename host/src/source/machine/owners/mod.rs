@@ -156,7 +156,10 @@ impl Owners {
 fn link_pod(row: &mut Row, membership: &Membership, residents: &[Resident]) {
     let cgroups = match &membership.cgroups {
         Ok(cgroups) => cgroups,
-        Err(why) => return _ = row.set(process::POD, why.clone()).set(process::CONTAINER_NAME, why.clone()),
+        Err(why) => {
+            row.set(process::POD, why.clone()).set(process::CONTAINER_NAME, why.clone());
+            return;
+        }
     };
     let (uid, container) = (cgroup::pod_uid(cgroups), cgroup::container_id(cgroups));
     let found = residents.iter().find_map(|pod| {

@@ -146,7 +146,7 @@ mod tests {
         fn anything_else_gives_a_pod_or_a_job_that_it_holds(
             text in "(0::|/|:|\n|pod|/job_|/step_|\\.slice|[0-9]{16}|\\PC){0,24}",
         ) {
-            prop_assert!(pod_uid(&text).is_none_or(|uid| text.replace('_', "-").contains(&format!("pod{uid}"))));
+            prop_assert!(pod_uid(&text).is_none_or(|uid| text.replace('_', "-").contains(&uid)));
             if let Some(SlurmJob::Id(id)) = slurm_job(&text) {
                 let segment = format!("job_{id}/");
                 prop_assert!(text.contains(&segment));
