@@ -1,6 +1,11 @@
 //! The fields that are one reading in another unit.
 
+use std::time::Duration;
+
 use gpulse_plugin::prelude::*;
+
+/// Each new holder of a GPU starts new series, and those of the earlier ones must not pile up.
+const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 type Convert = fn(f64) -> f64;
 
@@ -71,7 +76,7 @@ pub fn declare(gpus: &Table, instances: &Table) -> Result<Vec<Field>> {
         let metric = metric(name, description).option("integer", form != Form::Fractional);
         Ok(Field {
             instrument: match form {
-                Form::Counter => Instrument::Counter(metric.total_from_source()?),
+                Form::Counter => Instrument::Counter(metric.expire(FORGET_AFTER).total_from_source()?),
                 Form::Whole | Form::Fractional => Instrument::Gauge(metric.gauge()?),
             },
             of_gpu: columns.iter().map(|column| gpus.number(column)).collect::<Result<_>>()?,

@@ -1,6 +1,15 @@
 //! dcgm-exporter's labels.
 
+use gpulse_plugin::Holders;
 use gpulse_plugin::prelude::*;
+
+/// The labels of a device's holder, and the owner's attribute that each is.
+const HOLDER: [(&str, &str); 4] = [
+    ("namespace", "k8s.namespace.name"),
+    ("pod", "k8s.pod.name"),
+    ("container", "k8s.container.name"),
+    ("hpc_job", "slurm.job.id"),
+];
 
 pub struct Labels {
     host: Option<String>,
@@ -10,6 +19,7 @@ pub struct Labels {
     plain: Vec<(&'static str, Text)>,
     instance_id: Number,
     shape: Text,
+    holders: Holders,
 }
 
 impl Labels {
@@ -29,6 +39,7 @@ impl Labels {
             plain: plain.into_iter().map(|(label, column)| Ok((label, gpus.text(column)?))).collect::<Result<_>>()?,
             instance_id: instances.number("gpu_instance")?,
             shape: instances.text("shape")?,
+            holders: Holders::open(&Table::open("process")?.at(Period::Full))?,
         })
     }
 
@@ -36,8 +47,8 @@ impl Labels {
         partition.get(self.instance_id).is_some()
     }
 
-    /// The labels of a GPU, or of one of its MIG instances. Every series gets its labels here, so this is the place for
-    /// those of the device's holder: `pod`, `namespace`, `container` and `hpc_job`.
+    /// The labels of a GPU, or of one of its MIG instances. Sharers are joined by commas rather than given a copy
+    /// of the series each, so that a `sum` counts nothing twice.
     pub fn of(&self, gpu: &Row, instance: Option<&Row>) -> Attributes {
         let whole = |number: f64| (number as u32).to_string();
         let labels = Attributes::of(gpu)
@@ -48,6 +59,13 @@ impl Labels {
             .with("hostname", self.host.as_ref())
             .with("GPU_I_ID", instance.and_then(|it| it.get(self.instance_id)).map(whole))
             .with("GPU_I_PROFILE", instance.and_then(|it| it.get(self.shape)).map(gpu_instance_profile));
+        let holding = match instance {
+            Some(instance) => self.holders.of_partition(gpu.id(), instance.id(), 1.0),
+            None => self.holders.of_gpu(gpu.id()),
+        };
+        let owner = holding.owner();
+        let labels =
+            HOLDER.iter().fold(labels, |all, (label, key)| all.with(label, owner.as_ref().and_then(|it| it.get(key))));
         self.plain.iter().fold(labels, |labels, &(label, column)| labels.with(label, gpu.get(column)))
     }
 }

@@ -1,7 +1,7 @@
 //! What is judged: each GPU as a whole, or else each of its partitions.
 
-use gpulse_plugin::PartitionIdentity;
 use gpulse_plugin::prelude::*;
+use gpulse_plugin::{Holders, Holding, PartitionIdentity};
 
 /// A GPU or a partition, on one tick.
 pub struct Device {
@@ -9,26 +9,29 @@ pub struct Device {
     pub labels: Attributes,
     /// How much of a GPU it is.
     pub share: f64,
-    pub holders: Option<f64>,
+    /// How many processes it has.
+    pub processes: Option<f64>,
+    pub holding: Holding,
     pub utilization: Option<f64>,
 }
 
 /// The columns that both tables have.
 struct Readings {
     table: Table,
-    holders: Number,
+    processes: Number,
     utilization: Number,
 }
 
 impl Readings {
     fn open(name: &str, period: Period) -> Result<Self> {
         let table = Table::open(name)?;
-        let (holders, utilization) = (table.number("process.count")?, table.at(period).number("utilization")?);
-        Ok(Self { table, holders, utilization })
+        let (processes, utilization) = (table.number("process.count")?, table.at(period).number("utilization")?);
+        Ok(Self { table, processes, utilization })
     }
 
-    fn device(&self, row: &Row, labels: Attributes, share: f64) -> Device {
-        Device { id: row.id(), labels, share, holders: row.get(self.holders), utilization: row.get(self.utilization) }
+    fn device(&self, row: &Row, labels: Attributes, share: f64, holding: Holding) -> Device {
+        let (processes, utilization) = (row.get(self.processes), row.get(self.utilization));
+        Device { id: row.id(), labels, share, processes, holding, utilization }
     }
 }
 
@@ -39,10 +42,11 @@ pub struct Devices {
     partitions: Readings,
     partition: PartitionIdentity,
     share: Number,
+    holders: Holders,
 }
 
 impl Devices {
-    pub fn open() -> Result<Self> {
+    pub fn open(processes: &Table) -> Result<Self> {
         // A MIG instance's utilization takes driver calls of its own, and is the mean since the reading before.
         let (gpus, partitions) =
             (Readings::open("gpu", Period::Sample)?, Readings::open("gpu-partition", Period::slow()?)?);
@@ -51,6 +55,7 @@ impl Devices {
             uuid: gpus.table.text("uuid")?,
             partition: PartitionIdentity::open(&partitions.table)?,
             share: partitions.table.number("share")?,
+            holders: Holders::open(processes)?,
             gpus,
             partitions,
         })
@@ -64,11 +69,12 @@ impl Devices {
                     .with("gpu.index", gpu.get(self.index).map(|index| index as i64))
                     .with("gpu.uuid", gpu.get(self.uuid))
             };
-            let whole = self.gpus.device(&gpu, labels(&gpu), 1.0);
+            let whole = self.gpus.device(&gpu, labels(&gpu), 1.0, self.holders.of_gpu(gpu.id()));
             let own: Vec<Row> = partitions.clone().filter(|it| self.partition.gpu(it) == Some(gpu.id())).collect();
             let part = |partition: &Row| {
                 let share = partition.get(self.share).unwrap_or(1.0 / own.len() as f64);
-                self.partitions.device(partition, self.partition.add(labels(partition), partition), share)
+                let holding = self.holders.of_partition(gpu.id(), partition.id(), share);
+                self.partitions.device(partition, self.partition.add(labels(partition), partition), share, holding)
             };
             let parts: Vec<Device> = own.iter().map(part).collect();
             // Some AMD cards give a utilization for the whole card only.

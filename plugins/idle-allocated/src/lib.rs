@@ -1,18 +1,26 @@
-//! GPUs that a process holds but does not use. Time without a reading is unknown: it is neither idle nor busy.
+//! GPUs that a pod, a job or a process holds but does not use. Time without a reading is unknown: it is neither idle
+//! nor busy.
 //!
 //! A partitioned GPU is judged by its partitions, whose time counts by their share of it.
 
 mod devices;
+mod sharers;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use devices::{Device, Devices};
+use gpulse_plugin::Owner;
 use gpulse_plugin::prelude::*;
 use serde::{Deserialize, Serialize};
+use sharers::Sharers;
+
+/// Beyond this many, the clocks of absent holders are dropped even while the scheduler cannot say that they have gone.
+const MOST_STRETCHES: usize = 1024;
 
 struct IdleAllocated {
     devices: Devices,
+    sharers: Sharers,
     threshold: f64,
     window: Duration,
     flag: Gauge,
@@ -27,10 +35,13 @@ struct IdleAllocated {
 /// A case for each layout, so that a later version can still read this one.
 #[derive(Serialize, Deserialize)]
 enum Saved {
-    V1(BTreeMap<RowId, Stretch>),
+    V1(Stretches),
 }
 
-/// A device's present stretch of allocated idleness.
+/// By device, and by holder of a device.
+type Stretches = BTreeMap<RowId, Stretch>;
+
+/// A present stretch of allocated idleness.
 #[derive(Default, Serialize, Deserialize)]
 struct Stretch {
     idle: Duration,
@@ -45,12 +56,21 @@ enum Use {
     Unknown,
 }
 
+impl Use {
+    fn at(utilization: f64, threshold: f64) -> Self {
+        if utilization >= threshold && utilization > 0.0 { Self::Busy } else { Self::Idle }
+    }
+}
+
 impl IdleAllocated {
     fn judge(&self, device: &Device) -> Use {
-        match (device.holders, device.utilization) {
-            (Some(0.0), _) => Use::Free,
-            (_, Some(utilization)) if utilization >= self.threshold && utilization > 0.0 => Use::Busy,
-            (Some(_), Some(_)) => Use::Idle,
+        let (is_allocated, is_empty) = (device.holding.is_allocated, device.processes == Some(0.0));
+        match device.utilization.map(|utilization| Use::at(utilization, self.threshold)) {
+            Some(usage) if is_allocated => usage,
+            None if is_allocated && is_empty => Use::Idle,
+            _ if is_empty && device.holding.is_in_doubt => Use::Unknown,
+            _ if is_empty => Use::Free,
+            Some(usage) if usage == Use::Busy || device.processes.is_some() => usage,
             _ => Use::Unknown,
         }
     }
@@ -71,8 +91,10 @@ impl Derive for IdleAllocated {
         }
         let seconds = |name, description| Metric::new(name).unit("s").description(description);
         let plain = |name, description| Metric::new(name).description(description);
+        let processes = Table::open("process")?;
         Ok(Self {
-            devices: Devices::open()?,
+            devices: Devices::open(&processes)?,
+            sharers: Sharers::open(&processes)?,
             threshold: threshold / 100.0,
             window: settings.get("window")?,
             flag: plain("gpu.idle_allocated", "1 if the GPU is allocated and idle for longer than the window")
@@ -100,43 +122,57 @@ impl Derive for IdleAllocated {
 
             // The first idle sample only starts the clock: when in the time before it the work stopped is not known.
             let was_idle = observed && usage == Use::Idle && stretches.contains_key(&device.id);
-            let held = device.holders.is_some_and(|holders| holders > 0.0);
+            let held = device.holding.is_allocated || device.processes.is_some_and(|count| count > 0.0);
             self.idle_time.add(labels, seconds_if(was_idle));
             self.allocated_time.add(labels, seconds_if(observed && held));
             self.unknown_time.add(labels, seconds_if(!observed || usage == Use::Unknown));
+
+            let longest = self.sharers.account(device, usage, self.threshold, stretches, tick);
+            // The clock starts anew when the device has passed to others.
+            let is_handed_on = usage == Use::Idle && device.holding.is_allocated && longest.is_zero();
+            if is_handed_on && stretches.get_mut(&device.id).is_some_and(|it| std::mem::take(it).announced) {
+                emit("gpu.idle_allocated.end", Severity::Info, "The GPU has a new holder", labels);
+            }
+            let with_owner = |owner: Option<Owner>| owner.iter().fold(labels.clone(), |labels, it| it.add(labels));
 
             let idle = match usage {
                 Use::Unknown => continue,
                 Use::Free | Use::Busy => {
                     if stretches.remove(&device.id).is_some_and(|stretch| stretch.announced) {
-                        emit("gpu.idle_allocated.end", Severity::Info, "The GPU is in use again, or free", labels);
+                        let labels = with_owner(device.holding.owner());
+                        emit("gpu.idle_allocated.end", Severity::Info, "The GPU is in use again, or free", &labels);
                     }
                     Duration::ZERO
                 }
                 Use::Idle => {
                     let stretch = stretches.entry(device.id).or_default();
-                    stretch.idle += if was_idle { elapsed } else { Duration::ZERO };
+                    stretch.idle += if was_idle && !is_handed_on { elapsed } else { Duration::ZERO };
                     if stretch.idle > self.window && !std::mem::replace(&mut stretch.announced, true) {
                         let message =
                             format!("The GPU is allocated and has been idle for {} s", stretch.idle.as_secs());
-                        emit("gpu.idle_allocated.start", Severity::Warn, &message, labels);
+                        emit("gpu.idle_allocated.start", Severity::Warn, &message, &with_owner(device.holding.owner()));
                     }
                     stretch.idle
                 }
             };
             if full {
                 let flag = f64::from(idle > self.window);
-                self.flag.set(labels, flag);
-                self.duration.set(labels, idle.as_secs_f64());
+                let labels = with_owner(device.holding.owner().filter(|_| device.holding.holders.len() == 1));
+                self.flag.set(&labels, flag);
+                self.duration.set(&labels, idle.as_secs_f64());
                 *flagged.get_or_insert(0.0) += flag * device.share;
             }
         }
         self.count.set(&Attributes::new(), flagged);
 
         // A driver that is not up yet lists no GPUs, and a silent GPU no partitions. Afterwards their clocks go on.
-        if full && !devices.is_empty() && devices.iter().all(|device| device.holders.is_some()) {
-            let Saved::V1(stretches) = &mut self.saved;
-            stretches.retain(|id, _| devices.iter().any(|device| device.id == *id));
+        let Saved::V1(stretches) = &mut self.saved;
+        let is_known = |device: &Device| device.processes.is_some() && !device.holding.is_in_doubt;
+        if full && !devices.is_empty() && (devices.iter().all(is_known) || stretches.len() > MOST_STRETCHES) {
+            let holders =
+                devices.iter().flat_map(|it| it.holding.holders.iter().map(|holder| sharers::key(it, holder)));
+            let present: Vec<RowId> = devices.iter().map(|device| device.id).chain(holders).collect();
+            stretches.retain(|id, _| present.contains(id));
         }
         Ok(())
     }

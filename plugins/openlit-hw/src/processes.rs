@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gpulse_plugin::Tenants;
 use gpulse_plugin::prelude::*;
 
 use crate::devices::Device;
@@ -12,6 +13,8 @@ const FRAMEWORKS: [&str; 8] = ["ray", "vllm", "ollama", "llama.cpp", "tgi", "sgl
 /// With the other attributes, this much stays within the default limit on a series' attributes.
 const LONGEST_COMMAND_LINE: usize = 3072;
 
+const POD_KEYS: [&str; 4] = ["k8s.pod.uid", "k8s.pod.name", "k8s.namespace.name", "k8s.container.name"];
+
 pub struct Processes {
     table: Table,
     gpu: Link,
@@ -20,6 +23,7 @@ pub struct Processes {
     name: Text,
     state: Text,
     container: Text,
+    tenants: Tenants,
     start_time: Number,
     memory: Number,
     tasks: [(&'static str, Number); 3],
@@ -47,6 +51,7 @@ impl Processes {
             name: table.text("name")?,
             state: table.text("state")?,
             container: table.text("container.id")?,
+            tenants: Tenants::of_processes(&table)?,
             start_time: table.number("start.time")?,
             memory: table.number("memory.used")?,
             tasks: [
@@ -92,7 +97,6 @@ impl Processes {
         }
     }
 
-    /// Every process series gets its attributes here, so this is the place for the `k8s.*` ones.
     fn labels(&self, device: &Device, pid: u32, process: &Row) -> Attributes {
         let (name, command_line) = (process.get(self.name), self.command_line.and_then(|it| process.get(it)));
         let text = format!("{} {}", name.unwrap_or_default(), command_line.unwrap_or_default()).to_ascii_lowercase();
@@ -105,9 +109,12 @@ impl Processes {
         let shown =
             command_line.zip(self.command_line_length).map(|(line, most)| &line[..line.floor_char_boundary(most)]);
         let user_id = self.user_id.and_then(|it| process.get(it));
-        device
-            .identity
-            .and("process.pid", pid.to_string())
+        let owner = self.tenants.of(process).map(|tenant| tenant.owner);
+        let of_pod = |labels: Attributes, key| labels.with(key, owner.as_ref().and_then(|owner| owner.get(key)));
+        POD_KEYS
+            .into_iter()
+            .fold(device.identity.clone(), of_pod)
+            .with("process.pid", pid.to_string())
             .with("process.executable.name", name)
             .with("process.command_line", shown)
             .with("process.state", process.get(self.state))

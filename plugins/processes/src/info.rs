@@ -10,6 +10,7 @@ pub struct Info {
     state: Text,
     start: Number,
     owners: Owners,
+    container: Text,
     /// These three need grants, and are left out without them.
     user: Option<Text>,
     user_id: Option<Number>,
@@ -40,6 +41,7 @@ impl Info {
             state: processes.text("state")?,
             start: processes.number("start.time")?,
             owners: Owners::open(processes)?,
+            container: processes.text("container.id")?,
             user: processes.text("user").ok(),
             user_id: processes.number("user.id").ok(),
             command_line: command_line.and_then(|column| column.map_err(without).ok()),
@@ -52,6 +54,11 @@ impl Info {
         })
     }
 
+    /// Adds the attributes of the process's pod or job, if it has one.
+    pub fn add_tenant(&self, process: &Row, labels: Attributes) -> Attributes {
+        self.owners.tenant(process).iter().fold(labels, |labels, owner| owner.add(labels))
+    }
+
     pub fn record(&self, process: &Row, labels: Attributes, tick: &Tick) {
         self.uptime.set(&labels, process.get(self.start).map(|start| (tick.time().as_secs_f64() - start).max(0.0)));
         let command_line = self.command_line.and_then(|column| process.get(column));
@@ -60,6 +67,8 @@ impl Info {
             .with("process.state", process.get(self.state))
             .with("process.owner", self.user.and_then(|column| process.get(column)))
             .with("process.owner.userid", self.user_id.and_then(|column| process.get(column)).map(|id| id as i64));
-        self.info.set(&self.owners.of(process).add(labels), 1.0);
+        let owner = self.owners.of(process);
+        let container = process.get(self.container).filter(|_| owner.get("container.id").is_none());
+        self.info.set(&owner.add(labels.with("container.id", container)), 1.0);
     }
 }

@@ -50,7 +50,7 @@ impl Usage {
             let own = Attributes::of(&process)
                 .with("process.pid", pid)
                 .with("process.executable.name", process.get(self.name));
-            let mut labels = identity.add(own.clone(), &gpu);
+            let mut labels = self.info.add_tenant(&process, identity.add(own.clone(), &gpu));
             if let Some(partition) = partitions.by_id(process.get(self.on_partition)) {
                 labels = self.partition.add(labels, &partition);
             }

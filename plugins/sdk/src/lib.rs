@@ -2,8 +2,8 @@
 //!
 //! Implement [`Derive`] to make metrics from readings, or [`Map`] to rewrite them on their way out, and name the type
 //! in [`derive_plugin!`] or [`map_plugin!`]. The WIT in `wit/` is the contract; this crate hides its ids and batches.
-//! [`GpuIdentity`], [`PartitionIdentity`] and [`Owners`] give the attributes that the bundled plugins use, and a
-//! [`Readout`] exports columns as they are.
+//! [`GpuIdentity`], [`PartitionIdentity`] and [`Owners`] give the attributes that the bundled plugins use, [`Holders`]
+//! says which pods and jobs hold a GPU, and a [`Readout`] exports columns as they are.
 //!
 //! ```
 //! use gpulse_plugin::prelude::*;
@@ -33,6 +33,7 @@
 mod attributes;
 pub mod bindings;
 mod derive;
+mod holders;
 mod identity;
 pub mod log;
 mod map;
@@ -42,11 +43,13 @@ mod readout;
 mod recorder;
 mod settings;
 mod table;
+mod tenant;
 mod value;
 
 pub use attributes::Attributes;
 pub use bindings::types::{Severity, Value};
 pub use derive::{About, Derive, Deriver, State, Tick, wake_every};
+pub use holders::{Holder, Holders, Holding};
 pub use identity::{GpuIdentity, PartitionIdentity};
 pub use map::{Item, Map, Mapper, select};
 pub use metrics::{Counter, Gauge, Histogram, Metric, Total, emit};
@@ -54,6 +57,7 @@ pub use owner::{Owner, Owners};
 pub use readout::{Reading, Readout};
 pub use settings::{Manifest, Setting, SettingType, Settings};
 pub use table::{Column, Link, Number, Pairs, Period, Row, RowId, Rows, Table, Text};
+pub use tenant::{Tenant, Tenants};
 pub use value::IntoValue;
 
 /// An error's text is what the operator reads.

@@ -99,6 +99,11 @@ impl Table {
         Self { opened: self.opened.clone(), period: Some(period) }
     }
 
+    /// Opens another table, whose columns are read at the same period as this one's.
+    pub(crate) fn beside(&self, name: &str) -> Result<Self> {
+        Ok(Self { period: self.period, ..Self::open(name)? })
+    }
+
     fn column(&self, name: &str) -> Result<u32> {
         let id = self.opened.handle.column(name, &Period::options(self.period))?;
         self.opened.columns.set(self.opened.columns.get().max(id as usize + 1));

@@ -28,15 +28,22 @@ impl Pod {
         let workload = card.slices[slice].workload;
         let job = workload.job(card.second);
         let age = card.second as f64 - job.as_ref().map_or(-7200.0, |job| job.started);
-        let pod = |namespace, kind, name: &str, suffix: &str, user, cores| {
-            Self { namespace, name: format!("{name}-{suffix}"), workload: (kind, name.into()), user, cores, age }
+        let pod = |namespace, kind, name: &str, suffix: &str, user, cores| Self {
+            namespace,
+            name: format!("{name}-{suffix}"),
+            workload: (kind, name.into()),
+            user,
+            cores,
+            age,
         };
         let slot = card.slot;
         match workload {
             Workload::Training => Some(pod("research", "Job", "pretrain", "0", "ada", 6.0)),
             Workload::Inference => Some(pod("serving", "Deployment", "chat", &format!("{slot}"), "serving", 1.0)),
             Workload::Forgotten => Some(pod("research", "StatefulSet", "notebook", "0", "grace", 0.01)),
-            Workload::ShortJobs => Some(pod("ci", "Job", &format!("eval-{}", job?.number), &format!("{slot}"), "ci", 0.5)),
+            Workload::ShortJobs => {
+                Some(pod("ci", "Job", &format!("eval-{}", job?.number), &format!("{slot}"), "ci", 0.5))
+            }
             Workload::Free if slot == UNTOUCHED => Some(pod("research", "StatefulSet", "devbox", "0", "alan", 0.0)),
             Workload::Simulation | Workload::Free => None,
         }
@@ -51,7 +58,9 @@ impl Pod {
         let mut row = Row::new(TableKind::Pod, self.id());
         row.set(NAME, &*self.name).set(NAMESPACE, self.namespace).set(UID, format!("simulated-pod-{}", self.name));
         let (kind, workload) = &self.workload;
-        row.set(WORKLOAD_KIND, *kind).set(WORKLOAD_NAME, &**workload).set(WORKLOAD_UID, format!("simulated-{workload}"));
+        row.set(WORKLOAD_KIND, *kind)
+            .set(WORKLOAD_NAME, &**workload)
+            .set(WORKLOAD_UID, format!("simulated-{workload}"));
         row.set(USER, self.user).set(CPU_TIME, self.cores * self.age);
         row.set(MEMORY_WORKING_SET, ((0.25 + 16.0 * self.cores) * GIB).round());
         for column in [LABELS, ANNOTATIONS, NAMESPACE_LABELS, NAMESPACE_ANNOTATIONS, NODE_LABELS, NODE_ANNOTATIONS] {

@@ -100,7 +100,9 @@ fn describe(mirror: &Mirror<Pod>, workloads: &Workloads) -> BTreeMap<Name, Decla
 
 fn health(node: &str, pods: usize, workloads: &Workloads) -> Finding {
     let finding = match workloads.refusals().first() {
-        Some(problem) => Finding::problem(SUBJECT, format!("some workloads are not top-level: {problem}"), fix(problem)),
+        Some(problem) => {
+            Finding::problem(SUBJECT, format!("some workloads are not top-level: {problem}"), fix(problem))
+        }
         None if pods == 0 => Finding::problem(SUBJECT, format!("it has no pod on {node}"), "check K8S_NODE_NAME"),
         None => Finding::fine(SUBJECT, format!("pods on {node}: {pods}")),
     };

@@ -48,7 +48,9 @@ impl Background {
                     _ = join(ask_kubelet(&theirs), api::follow(&theirs)) => {}
                 }
             };
-            std::thread::Builder::new().name("kubernetes".into()).spawn(move || tokio::task::LocalSet::new().block_on(&runtime, work()))
+            std::thread::Builder::new()
+                .name("kubernetes".into())
+                .spawn(move || tokio::task::LocalSet::new().block_on(&runtime, work()))
         });
         if let Err(error) = started {
             let fix = "raise the agent's limits on threads and open files";

@@ -91,7 +91,8 @@ impl<'a> Devices<'a> {
                 self.search(DeviceId::Render(minor), vendor)?
             }
             DeviceId::Render(minor) => {
-                let (address, index) = self.render_nodes.get_or_init(|| amd::render_nodes(self.sys)).get(&minor.into())?;
+                let (address, index) =
+                    self.render_nodes.get_or_init(|| amd::render_nodes(self.sys)).get(&minor.into())?;
                 self.amd_partition(address, *index as u32)?
             }
         })

@@ -128,9 +128,8 @@ impl Owners {
                 row.set(process::JOB, job.map(|job| slurm::row_id(&job)));
             }
         }
-        let job_of = |pid: &u32| {
-            slurm::job_of(&std::fs::read_to_string(proc.join(format!("{pid}/cgroup"))).ok()?, sys, proc)
-        };
+        let job_of =
+            |pid: &u32| slurm::job_of(&std::fs::read_to_string(proc.join(format!("{pid}/cgroup"))).ok()?, sys, proc);
         if due.touches(TableKind::Job) { self.slurm.rows(self.in_jobs.iter().filter_map(job_of)) } else { Vec::new() }
     }
 

@@ -82,7 +82,12 @@ impl Processes {
     }
 
     /// A row for each process of each GPU, by GPU and then by PID, and the membership of each.
-    pub async fn rows(&mut self, time: Timestamp, readings: &[Reading], due: &ColumnSet) -> (Vec<Row>, Vec<Membership>) {
+    pub async fn rows(
+        &mut self,
+        time: Timestamp,
+        readings: &[Reading],
+        due: &ColumnSet,
+    ) -> (Vec<Row>, Vec<Membership>) {
         let mut listed = Vec::new();
         for reading in readings {
             let first = listed.len();
