@@ -1,1 +1,9 @@
-//! Who holds each GPU: pods and Slurm jobs.
+//! Who holds each GPU: Kubernetes, against a real API server and a stand-in for the kubelet, and Slurm.
+
+mod demo;
+mod faults;
+mod forms;
+pub mod kubelet;
+mod sharing;
+mod site;
+mod slurm;
