@@ -38,6 +38,8 @@ pub struct Settings {
     pub release_file: PathBuf,
     /// Where Xids and resets are read from, if anywhere.
     pub kernel_log: Option<PathBuf>,
+    /// Whether this is `gpulse cluster`, whose plugins get larger limits.
+    pub is_cluster_role: bool,
     pub kubernetes: Kubernetes,
     /// Where Slurm's prolog lists the jobs of each GPU, if anywhere.
     pub slurm_job_dir: Option<PathBuf>,
@@ -87,6 +89,7 @@ impl Settings {
             expected_gpus: layers.optional("expected-gpus", parse_count)?,
             release_file: layers.required("release-file")?.text.into(),
             kernel_log: Some(layers.required("kernel-log")?.text).filter(|text| !is_off(text)).map(Into::into),
+            is_cluster_role: false,
             kubernetes: Kubernetes::load(&layers, &environment, &identity.resource)?,
             slurm_job_dir: path("slurm-job-dir"),
             state_dir: path("state-dir").or_else(|| of_unit("STATE_DIRECTORY")),
