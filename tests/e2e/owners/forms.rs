@@ -12,8 +12,8 @@ fn every_form_of_id_leads_to_its_gpu_or_partition_and_its_share() {
         scenario.gpus[2].set("minor", 3);
         scenario.gpus[3].set("minor", 2);
     });
-    site.node.tree.mi300x(6).divide("QPX", 4, "NPS1");
-    site.node.tree.radeon(7);
+    site.node.tree.mi300x(7).divide("QPX", 4, "NPS1");
+    site.node.tree.radeon(8);
     let replicas: Vec<String> = (0..4).map(|replica| format!("{}::{replica}", site.uuid(4))).collect();
     let replicas: Vec<&str> = replicas.iter().map(String::as_str).collect();
     let mig = site.node.fake.card(5).get("mig0.uuid");
@@ -32,10 +32,10 @@ fn every_form_of_id_leads_to_its_gpu_or_partition_and_its_share() {
         ("gke-mig", devices(GPU, &["nvidia5/gi10/vgpu1"])),
         ("dra-mig", claim("gpu.nvidia.com", "gpu-6-mig-2g20gb-14-4")),
         ("uncounted", devices(GPU, &["nvidia6/gi9/vgpu0"])),
-        ("amd-first", devices("amd.com/gpu", &["0000:16:00.0"])),
-        ("amd-third", devices("amd.com/qpx_nps1", &["amdgpu_xcp_50"])),
-        ("amd-dra", claim("gpu.amd.com", "gpu-51-179")),
-        ("radeon", devices("amd.com/gpu", &["0000:17:00.0"])),
+        ("amd-first", devices("amd.com/gpu", &["0000:17:00.0"])),
+        ("amd-third", devices("amd.com/qpx_nps1", &["amdgpu_xcp_58"])),
+        ("amd-dra", claim("gpu.amd.com", "gpu-59-187")),
+        ("radeon", devices("amd.com/gpu", &["0000:18:00.0"])),
         ("network", [devices("nvidia.com/hostdev", &["0", "0000:99:00.0"]), claim("dra.net", "gpu-0")].concat()),
     ] {
         site.kubelet.admit("team", name, resources);
