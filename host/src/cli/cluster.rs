@@ -1,12 +1,48 @@
-//! `gpulse cluster`.
+//! `gpulse cluster`: the agent, with the API server as its source.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
+
+use crate::config::{Flags, Settings};
+use crate::plugin::bundled;
+use crate::source::cluster;
+
+/// The bundled plugins that make this role's series, and those that work on any series.
+const OWN: [&str; 3] = ["cluster-nodes", "cluster-quotas", "cluster-workloads"];
+const GENERAL: [&str; 2] = ["aggregate", "attributes"];
+
+/// A tick waits for its plugins for most of a sample interval, and those of a large cluster need seconds.
+const SHORTEST_SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The attributes that say where this process runs. A store would lay them over those of the series.
+const WHEREABOUTS: [&str; 3] = ["k8s.node.", "k8s.pod.", "k8s.namespace."];
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+}
 
-pub fn run(_: &Arguments) -> Result<ExitCode> {
-    bail!("not written yet")
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let mut settings = super::prepare(&arguments.flags)?;
+    ensure!(!settings.demo, "`gpulse cluster` has no simulation; leave out `--demo`");
+    choose_plugins(&mut settings);
+    settings.sample_interval = settings.sample_interval.max(SHORTEST_SAMPLE_INTERVAL);
+    let kept = settings.resource.iter().filter(|(key, _)| !WHEREABOUTS.iter().any(|prefix| key.starts_with(prefix)));
+    settings.resource = kept.map(|(key, value)| (key, value.clone())).collect();
+    super::block_on(super::run::serve(settings, cluster::open))?.map(|()| ExitCode::SUCCESS)
+}
+
+/// Switches this role's plugins on and the node's off, except where the operator has named them.
+fn choose_plugins(settings: &mut Settings) {
+    if settings.only.is_some() {
+        return;
+    }
+    for name in bundled::ALL.iter().map(|plugin| plugin.name).filter(|name| !GENERAL.contains(name)) {
+        if !settings.enable.iter().chain(&settings.disable).any(|named| named == name) {
+            if OWN.contains(&name) { &mut settings.enable } else { &mut settings.disable }.push(name.into());
+        }
+    }
 }

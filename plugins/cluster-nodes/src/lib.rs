@@ -1,17 +1,94 @@
 //! The nodes and node pools of a cluster.
 
+use std::collections::HashMap;
+
 use gpulse_plugin::prelude::*;
 
-struct Plugin;
+/// A column of `cluster-node`, which also names its metric, and the metric's unit and description.
+const FIGURES: [(&str, &str, &str); 10] = [
+    ("ready", "", "1 if the node is Ready and not cordoned"),
+    ("gpu.capacity", "{gpu}", "The node's physical GPUs"),
+    ("gpu.allocated", "{gpu}", "The physical GPUs that pods hold, with each part counted as its share"),
+    ("gpu.memory", "By", "The memory of all the node's GPUs"),
+    ("cpu.capacity", "{cpu}", "The node's cores"),
+    ("cpu.allocatable", "{cpu}", "The cores that pods can have"),
+    ("cpu.allocated", "{cpu}", "The cores that the node's pods request"),
+    ("memory.capacity", "By", "The node's memory"),
+    ("memory.allocatable", "By", "The memory that pods can have"),
+    ("memory.allocated", "By", "The memory that the node's pods request"),
+];
 
-impl Derive for Plugin {
+struct Nodes {
+    nodes: Table,
+    node_labels: [(&'static str, Text); 3],
+    node_pool: Link,
+    figures: Vec<(Number, Gauge)>,
+    pools: Table,
+    pool_labels: [(&'static str, Text); 3],
+    workloads: Table,
+    workload_pool: Link,
+    waiting: Number,
+    info: Gauge,
+    pending: Gauge,
+    wait: Gauge,
+}
+
+fn labelled(labels: Attributes, row: &Row, columns: &[(&str, Text)]) -> Attributes {
+    columns.iter().fold(labels, |labels, (key, column)| labels.with(key, row.get(*column)))
+}
+
+impl Derive for Nodes {
     fn start(_: &Settings) -> Result<Self> {
-        Err("not written yet".into())
+        let (nodes, pools, workloads) =
+            (Table::open("cluster-node")?, Table::open("node-pool")?, Table::open("workload")?);
+        let gauge =
+            |name: &str, unit, about| Metric::new(format!("k8s.cluster.{name}")).unit(unit).description(about).gauge();
+        let figure = |(name, unit, about)| Ok((nodes.number(name)?, gauge(&format!("node.{name}"), unit, about)?));
+        let identity = |table: &Table, name, uid| -> Result<_> {
+            Ok([(name, table.text("name")?), (uid, table.text("uid")?), ("k8s.cluster.uid", table.text("cluster")?)])
+        };
+        Ok(Self {
+            node_labels: identity(&nodes, "k8s.node.name", "k8s.node.uid")?,
+            node_pool: nodes.link("pool")?,
+            figures: FIGURES.into_iter().map(figure).collect::<Result<_>>()?,
+            pool_labels: identity(&pools, "k8s.nodepool.name", "k8s.nodepool.uid")?,
+            workload_pool: workloads.link("pool")?,
+            waiting: workloads.number("waiting")?,
+            info: gauge("nodepool.info", "", "1, for each node pool")?,
+            pending: gauge("nodepool.pending", "{workload}", "The workloads that wait for the pool")?,
+            wait: gauge("nodepool.wait", "s", "How long those workloads have waited so far, summed")?,
+            nodes,
+            pools,
+            workloads,
+        })
     }
 
     fn tick(&mut self, _: &Tick) -> Result<()> {
+        let pools = self.pools.rows();
+        for node in self.nodes.rows() {
+            let mut labels = labelled(Attributes::of(&node), &node, &self.node_labels);
+            if let Some(pool) = pools.by_id(node.get(self.node_pool)) {
+                labels = labelled(labels, &pool, &self.pool_labels[..1]);
+            }
+            self.figures.iter().for_each(|(column, gauge)| gauge.set(&labels, node.get(*column)));
+        }
+
+        let mut queues = HashMap::<RowId, (f64, f64)>::new();
+        for (pool, seconds) in
+            self.workloads.rows().filter_map(|it| it.get(self.workload_pool).zip(it.get(self.waiting)))
+        {
+            let (count, sum) = queues.entry(pool).or_default();
+            (*count, *sum) = (*count + 1.0, *sum + seconds);
+        }
+        for pool in pools {
+            let labels = labelled(Attributes::of(&pool), &pool, &self.pool_labels);
+            let (count, sum) = queues.get(&pool.id()).copied().unwrap_or_default();
+            self.info.set(&labels, 1.0);
+            self.pending.set(&labels, count);
+            self.wait.set(&labels, sum);
+        }
         Ok(())
     }
 }
 
-derive_plugin!(Plugin);
+derive_plugin!(Nodes);

@@ -1,17 +1,96 @@
-//! The projects, departments and quotas of a cluster.
+//! The quotas of a cluster's projects and departments, and what each holds.
 
 use gpulse_plugin::prelude::*;
 
-struct Plugin;
+const RESOURCES: [(&str, &str, &str); 3] =
+    [("gpu", "{gpu}", "GPUs"), ("cpu", "{cpu}", "cores"), ("memory", "By", "memory")];
 
-impl Derive for Plugin {
+/// Projects, or departments.
+struct Level {
+    name: &'static str,
+    table: Table,
+    columns: [Text; 3],
+    /// From a row of `quota`.
+    link: Link,
+    info: Gauge,
+    figures: Vec<(Number, Gauge)>,
+}
+
+impl Level {
+    fn open(level: &'static str, quotas: &Table) -> Result<Self> {
+        let gauge = |name: &str, unit: &str, about: &str| {
+            Metric::new(format!("k8s.cluster.{level}.{name}")).unit(unit).description(about).gauge()
+        };
+        let mut figures = vec![("gpu.charged".to_owned(), "{gpu}", "The GPUs that count against its quota".to_owned())];
+        for (resource, unit, noun) in RESOURCES {
+            figures.extend([
+                (format!("{resource}.quota"), unit, format!("Its quota of {noun}, unless that is unlimited")),
+                (format!("{resource}.unlimited"), "", format!("1 if its quota of {noun} is unlimited")),
+                (format!("{resource}.allocated"), unit, format!("The {noun} that its pods hold")),
+                (format!("{resource}.non_preemptible"), unit, format!("The {noun} that its non-preemptible pods hold")),
+            ]);
+        }
+        let figures = figures.iter().map(|(name, unit, about)| Ok((quotas.number(name)?, gauge(name, unit, about)?)));
+        let table = Table::open(level)?;
+        Ok(Self {
+            name: level,
+            columns: [table.text("name")?, table.text("uid")?, table.text("cluster")?],
+            link: quotas.link(level)?,
+            info: gauge("info", "", &format!("1, for each {level}"))?,
+            figures: figures.collect::<Result<_>>()?,
+            table,
+        })
+    }
+
+    fn label(&self, labels: Attributes, row: Option<&Row>) -> Attributes {
+        let cell = |index: usize| row.and_then(|row| row.get(self.columns[index]));
+        labels.with(&format!("k8s.{}.name", self.name), cell(0)).with(&format!("k8s.{}.uid", self.name), cell(1))
+    }
+}
+
+struct Quotas {
+    quotas: Table,
+    pool: Link,
+    pools: Table,
+    pool_name: Text,
+    pool_uid: Text,
+    projects: Level,
+    parent: Link,
+    departments: Level,
+}
+
+impl Derive for Quotas {
     fn start(_: &Settings) -> Result<Self> {
-        Err("not written yet".into())
+        let (quotas, pools) = (Table::open("quota")?, Table::open("node-pool")?);
+        let (projects, departments) = (Level::open("project", &quotas)?, Level::open("department", &quotas)?);
+        let (pool, parent) = (quotas.link("pool")?, projects.table.link("department")?);
+        let (pool_name, pool_uid) = (pools.text("name")?, pools.text("uid")?);
+        Ok(Self { quotas, pool, pools, pool_name, pool_uid, projects, parent, departments })
     }
 
     fn tick(&mut self, _: &Tick) -> Result<()> {
+        let (pools, departments) = (self.pools.rows(), self.departments.table.rows());
+        for (level, parent) in [(&self.projects, Some(self.parent)), (&self.departments, None)] {
+            let identity = |subject: &Row, holder: &Row| {
+                let labels = Attributes::of(subject).with("k8s.cluster.uid", holder.get(level.columns[2]));
+                let parent = departments.by_id(parent.and_then(|parent| holder.get(parent)));
+                self.departments.label(level.label(labels, Some(holder)), parent.as_ref())
+            };
+            let holders = level.table.rows();
+            holders.clone().for_each(|holder| level.info.set(&identity(&holder, &holder), 1.0));
+            for quota in self.quotas.rows() {
+                let Some((holder, pool)) = holders.by_id(quota.get(level.link)).zip(pools.by_id(quota.get(self.pool)))
+                else {
+                    continue;
+                };
+                let labels = identity(&quota, &holder)
+                    .with("k8s.nodepool.name", pool.get(self.pool_name))
+                    .with("k8s.nodepool.uid", pool.get(self.pool_uid));
+                level.figures.iter().for_each(|(column, gauge)| gauge.set(&labels, quota.get(*column)));
+            }
+        }
         Ok(())
     }
 }
 
-derive_plugin!(Plugin);
+derive_plugin!(Quotas);
