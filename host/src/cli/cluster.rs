@@ -28,6 +28,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut settings = super::prepare(&arguments.flags)?;
     ensure!(!settings.demo, "`gpulse cluster` has no simulation; leave out `--demo`");
+    settings.is_cluster_role = true;
     choose_plugins(&mut settings);
     settings.sample_interval = settings.sample_interval.max(SHORTEST_SAMPLE_INTERVAL);
     let kept = settings.resource.iter().filter(|(key, _)| !WHEREABOUTS.iter().any(|prefix| key.starts_with(prefix)));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::config::{Profile, Settings, decode_text, nearest};
 use crate::plugin::directory::{self, Files, is_plugin_name};
 use crate::plugin::state_dir::{Keepsake, StateDir};
-use crate::plugin::{Code, Origin, PluginConfig, Sources, World, bundled};
+use crate::plugin::{Code, Limits, Origin, PluginConfig, Sources, World, bundled};
 
 const LARGEST_SETTINGS: usize = 1 << 20;
 
@@ -45,12 +45,15 @@ pub struct Shelf {
     enable: Vec<String>,
     disable: Vec<String>,
     profile: Profile,
+    /// What a plugin may use unless its settings say otherwise.
+    limits: Limits,
 }
 
 impl Shelf {
     pub fn new(settings: &Settings, state_dir: Option<StateDir>) -> Self {
         let Settings { plugins, only, enable, disable, profile, .. } = settings.clone();
-        Self { directory: plugins, state_dir, only, enable, disable, profile }
+        let limits = if settings.is_cluster_role { Limits::of_cluster() } else { Limits::default() };
+        Self { directory: plugins, state_dir, only, enable, disable, profile, limits }
     }
 
     /// Fails if a flag names a plugin that is not among the `known`.
@@ -107,7 +110,7 @@ impl Shelf {
         };
         let has_file = choice == Choice::Directory && files.wasm.is_some();
 
-        let mut config = PluginConfig::default();
+        let mut config = PluginConfig { limits: self.limits.clone(), ..PluginConfig::default() };
         if let Some(bundled) = bundled {
             config.merge(bundled.defaults)?;
             config.merge(if self.profile == Profile::Minimal { bundled.minimal } else { "" })?;
