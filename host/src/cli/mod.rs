@@ -14,6 +14,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::agent::Board;
 use crate::config::{Environment, Flags, Settings};
@@ -97,7 +100,11 @@ fn prepare_in(flags: &Flags, environment: Environment) -> Result<Settings> {
     let settings = Settings::load(flags, environment)?;
     let colour = std::io::stderr().is_terminal() && settings.environment.get("NO_COLOR").is_none();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
-    log.with_max_level(settings.log_level).init();
+    // kube reports each failed request, where the agent reports an outage once.
+    let kube = if settings.log_level >= Level::DEBUG { settings.log_level.into() } else { LevelFilter::OFF };
+    let filter =
+        Targets::new().with_default(settings.log_level).with_targets([("kube_client", kube), ("kube_runtime", kube)]);
+    log.with_max_level(settings.log_level).finish().with(filter).init();
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(settings)
 }
