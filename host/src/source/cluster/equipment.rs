@@ -156,14 +156,15 @@ impl Equipment {
                 units
                     * uniform.filter(|_| share > 0.0).map_or(share, |it| 1.0 / self.per_card(it) / self.replicas(name))
             });
-            (cards.sum::<f64>() - 1e-6).ceil().max(0.0)
+            // Shares can add up to a hair over a whole card, and no cards at all round to -0.
+            (cards.sum::<f64>() - 1e-6).ceil().abs()
         };
         let devices_per_card = self.uniform_mig().map_or(1.0, |profile| self.per_card(profile));
         let labelled = self.label("nvidia.com/gpu.count").map(|count| (count / devices_per_card).ceil());
         let registered = Some(self.hami.len() as f64).filter(|count| *count > 0.0);
         match (labelled.or(registered), published) {
             (None, Some(cards)) => cards.len() as f64,
-            (nvidia, _) => nvidia.unwrap_or_else(|| from_capacity("nvidia.com/")) + from_capacity("amd.com/").abs(),
+            (nvidia, _) => nvidia.unwrap_or_else(|| from_capacity("nvidia.com/")) + from_capacity("amd.com/"),
         }
     }
 

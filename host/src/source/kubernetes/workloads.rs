@@ -89,13 +89,8 @@ impl Workloads {
     ///
     /// The chain ends at the first owner that cannot be read, of which the reference gives the kind, name and UID.
     pub fn of(&self, pod: &Meta) -> Option<Rc<Workload>> {
-        self.above("Pod", pod)
-    }
-
-    /// The same for an object of any kind.
-    pub fn above(&self, kind: &str, meta: &Meta) -> Option<Rc<Workload>> {
-        let Some(mut owner) = meta.owner.as_ref().filter(is_followed).cloned() else {
-            return Some(Rc::new(Workload::itself(kind, meta)));
+        let Some(mut owner) = pod.owner.as_ref().filter(is_followed).cloned() else {
+            return Some(Rc::new(Workload::itself("Pod", pod)));
         };
         let (mut cache, now, mut top) = (self.cache.borrow_mut(), Instant::now(), None);
         for _ in 0..DEPTH {
@@ -103,7 +98,7 @@ impl Workloads {
                 cache.entries.entry(owner.uid.clone()).or_insert(Entry { known: None, due: Some(now), used: now });
             entry.used = now;
             if entry.due.take_if(|due| *due <= now).is_some() {
-                let _ = self.wanted.send((meta.namespace.clone(), owner));
+                let _ = self.wanted.send((pod.namespace.clone(), owner));
             }
             let (workload, next) = entry.known.as_ref()?;
             top = Some(workload.clone());
