@@ -35,6 +35,8 @@ impl Derive for Hardware {
     fn describe(manifest: &Manifest) -> Result<()> {
         let details = "Whether to export clocks, fans, links and the rest that alerts and waste reports do not need.";
         manifest.setting(Setting::new("details", true, details))?;
+        let extras = "Whether to export JPEG utilization, the PCIe generation, and the limits of clocks and margins.";
+        manifest.setting(Setting::new("extras", false, extras))?;
         let pcie = "Whether to export `hw.gpu.pcie.throughput`. On NVIDIA that takes 40 ms for each GPU every 4 s.";
         manifest.setting(Setting::new("pcie_throughput", false, pcie))
     }
@@ -45,6 +47,9 @@ impl Derive for Hardware {
         readings::essentials(&mut of_gpu)?;
         if settings.get("details")? {
             readings::details(&mut of_gpu)?;
+        }
+        if settings.get("extras")? {
+            readings::extras(&mut of_gpu)?;
         }
         if settings.get("pcie_throughput")? {
             readings::pcie_throughput(&mut of_gpu)?;

@@ -57,7 +57,7 @@ pub fn essentials(out: &mut Readout) -> Result<()> {
 }
 
 pub fn details(out: &mut Readout) -> Result<()> {
-    let tasks = [("encoder", "utilization.encoder"), ("decoder", "utilization.decoder"), ("jpeg", "utilization.jpeg")];
+    let tasks = [("encoder", "utilization.encoder"), ("decoder", "utilization.decoder")];
     out.add_each(utilization()?, "hw.gpu.task", &tasks)?;
     let controller = "The share of time in which the memory controller was busy";
     out.add(metric("hw.gpu.memory.controller.utilization", "1", controller).gauge()?, "utilization.memory")?;
@@ -68,33 +68,36 @@ pub fn details(out: &mut Readout) -> Result<()> {
     out.add(retired, "pages.retired")?;
 
     out.add(metric("hw.gpu.power.limit", "W", "The power limit in force").gauge()?, "power.limit")?;
-    let limit = "The margin at which the GPU slows down (low.degraded) or switches off (low.critical)";
-    let limits = [("low.degraded", "temperature.margin.slowdown"), ("low.critical", "temperature.margin.shutdown")];
-    out.add_each(metric("hw.gpu.temperature.margin.limit", "Cel", limit).gauge()?, LIMIT, &limits)?;
     out.add(whole("hw.fan.speed", "rpm", "Fan speed").gauge()?, "fan.rpm")?;
     out.add(metric("hw.fan.speed_ratio", "1", "Fan speed as a share of the maximum").gauge()?, "fan.speed")?;
 
     let clock = whole("hw.gpu.clock", "Hz", "The clock's frequency").gauge()?;
     out.add_each(clock, "hw.gpu.clock.domain", &[("graphics", "clock.graphics"), ("memory", "clock.memory")])?;
-    let top = whole("hw.gpu.clock.limit", "Hz", "The clock's highest frequency").gauge()?;
-    out.add_each(top, "hw.gpu.clock.domain", &[("graphics", "clock.graphics.max"), ("memory", "clock.memory.max")])?;
     let slowed =
         metric("hw.gpu.throttle.time", "s", "Time spent slowed since the driver loaded").total_from_source()?;
     let reasons = [("power", "throttle.time.power"), ("thermal", "throttle.time.thermal")];
     out.add_each(slowed, "hw.gpu.throttle.reason", &reasons)?;
 
-    for (name, unit, description, column) in [
-        ("hw.gpu.pcie.generation", "", "The PCIe generation in use; an idle card lowers it", "pcie.generation"),
-        ("hw.gpu.pcie.generation.limit", "", "The highest PCIe generation of the link", "pcie.generation.max"),
-        ("hw.gpu.pcie.width", "{lane}", "PCIe lanes in use", "pcie.width"),
-        ("hw.gpu.pcie.width.limit", "{lane}", "The most PCIe lanes of the link", "pcie.width.max"),
-    ] {
-        out.add(whole(name, unit, description).gauge()?, column)?;
-    }
+    out.add(whole("hw.gpu.pcie.width", "{lane}", "PCIe lanes in use").gauge()?, "pcie.width")?;
+    out.add(whole("hw.gpu.pcie.width.limit", "{lane}", "The most PCIe lanes of the link").gauge()?, "pcie.width.max")?;
     let links = whole("hw.gpu.interconnect.links", "{link}", "NVLink or XGMI links that are up").level()?;
     out.add(links, "interconnect.links")?;
     let io = whole("hw.gpu.io", "By", "Data moved over NVLink or XGMI").total_from_source()?;
     out.add_each(io, DIRECTION, &[("receive", "interconnect.received"), ("transmit", "interconnect.transmitted")])
+}
+
+/// What is seldom worth its series.
+pub fn extras(out: &mut Readout) -> Result<()> {
+    out.add_with(utilization()?, &[("hw.gpu.task", "jpeg")], "utilization.jpeg")?;
+    let limit = "The margin at which the GPU slows down (low.degraded) or switches off (low.critical)";
+    let limits = [("low.degraded", "temperature.margin.slowdown"), ("low.critical", "temperature.margin.shutdown")];
+    out.add_each(metric("hw.gpu.temperature.margin.limit", "Cel", limit).gauge()?, LIMIT, &limits)?;
+    let top = whole("hw.gpu.clock.limit", "Hz", "The clock's highest frequency").gauge()?;
+    out.add_each(top, "hw.gpu.clock.domain", &[("graphics", "clock.graphics.max"), ("memory", "clock.memory.max")])?;
+    let generation = "The PCIe generation in use; an idle card lowers it";
+    out.add(whole("hw.gpu.pcie.generation", "", generation).gauge()?, "pcie.generation")?;
+    let highest = whole("hw.gpu.pcie.generation.limit", "", "The highest PCIe generation of the link").gauge()?;
+    out.add(highest, "pcie.generation.max")
 }
 
 pub fn pcie_throughput(out: &mut Readout) -> Result<()> {

@@ -26,7 +26,9 @@ type Check = (&'static str, &'static [(&'static str, &'static str)], &'static st
 
 fn golden(card: &str) -> Option<Metrics> {
     let path = format!("tests/e2e/metrics/golden/{card}.txt");
-    Some(assert_golden(&path, &mut node_with(card)?.command(&["once"]), &MOVING))
+    let node = node_with(card)?;
+    node.configure("hardware", "extras = true");
+    Some(assert_golden(&path, &mut node.command(&["once"]), &MOVING))
 }
 
 /// What a capture lacks must be absent.

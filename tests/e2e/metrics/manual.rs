@@ -51,7 +51,7 @@ fn table(page: &mut String, heading: &str, rows: Vec<[String; 4]>) {
 #[test]
 fn the_manual_lists_what_the_bundled_plugins_declare() {
     let node = Node::new([Card::h100()]);
-    node.configure("hardware", "pcie_throughput = true");
+    node.configure("hardware", "extras = true\npcie_throughput = true");
     node.configure("energy", "price_per_kwh = 1");
     let names: Vec<_> = gpulse::plugin::bundled::ALL.iter().map(|plugin| plugin.name).collect();
     let running = node.run(&["--only", &names.join(","), "--export-interval", "1s"]);

@@ -226,5 +226,6 @@ fn a_hundred_pods_keep_to_the_series_budget() {
     (0..8).for_each(|gpu| site.kubelet.admit("team", &format!("gpu-{gpu}"), devices(GPU, &[&site.uuid(gpu)])));
     let held = running.until("the holders", |metrics| eight(&[ALLOCATED, "k8s_pod_gpu_share"], metrics)).0.len();
     println!("{free} series, and {held} with a pod on each GPU");
-    assert!(free <= 1000 && held <= free + 8 * 10, "{free} and {held} series");
+    // Each holder has two more once its control group is known.
+    assert!(held + 8 * 2 <= 1000, "{free} and {held} series");
 }
