@@ -40,3 +40,5 @@ docs: toolchain
 
 toolchain:
 	@scripts/install-toolchain
+
+include $(wildcard scripts/make/*.mk)

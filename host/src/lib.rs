@@ -4,6 +4,7 @@
 //! and the [`plugin`]s that fill it, then [`export`]. [`agent`] drives them all, tick by tick.
 
 pub mod agent;
+pub mod analytics;
 mod binary;
 pub mod cli;
 pub mod config;

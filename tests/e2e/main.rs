@@ -1,15 +1,23 @@
 //! The end-to-end tests: one binary, so that wasmtime links once, with a module for each topic.
 
 mod amd;
+mod analytics;
+mod application;
 mod cluster;
 mod compat;
+mod dashboards;
+mod deploy;
 mod export;
+mod fleet;
 mod languages;
 mod machine;
 mod main_job;
 mod metrics;
 mod nvidia;
 mod owners;
+mod page;
+mod properties;
 mod replay;
 mod sandbox;
+mod soak;
 mod support;

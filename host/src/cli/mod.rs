@@ -1,12 +1,18 @@
 //! The command line.
 
+mod api;
 mod cluster;
+mod completions;
 mod doctor;
+mod exec;
+mod healthcheck;
 mod once;
 mod plugin;
+mod query;
 mod readings;
 mod record;
 mod replay;
+mod report;
 mod run;
 
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -35,8 +41,16 @@ struct Cli {
 enum Command {
     /// Sample every GPU, run the plugins and export their metrics, until stopped
     Run(run::Arguments),
+    /// Run a command, and monitor the GPUs for as long as it runs
+    Exec(exec::Arguments),
     /// Export what a Kubernetes cluster declares: nodes, pools, workloads and quotas
     Cluster(cluster::Arguments),
+    /// Serve Run:ai's analytics API from a PromQL store
+    Api(api::Arguments),
+    /// Ask a PromQL store for one of Run:ai's metrics
+    Query(query::Arguments),
+    /// Say who held how many GPU-hours, how many of them idle, and at what cost
+    Report(report::Arguments),
     /// Take two samples and print the metrics
     Once(once::Arguments),
     /// Check the drivers, the devices, the plugins and the endpoint, and say how to fix what is wrong
@@ -48,6 +62,10 @@ enum Command {
     Plugin(plugin::Command),
     /// Print the raw readings that plugins can open, and why any is missing
     Readings(readings::Arguments),
+    /// Exit with 0 if the agent on this machine is healthy
+    Healthcheck(healthcheck::Arguments),
+    /// Print the completions for a shell
+    Completions(completions::Arguments),
     /// The child process that holds a vendor's library
     #[command(hide = true)]
     Driver { arguments: Vec<std::ffi::OsString> },
@@ -76,6 +94,12 @@ impl Format {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Exec(arguments) => exec::run(&arguments),
+        Command::Api(arguments) => api::run(&arguments),
+        Command::Query(arguments) => query::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Healthcheck(arguments) => healthcheck::run(&arguments),
+        Command::Completions(arguments) => completions::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Record(arguments) => record::run(&arguments),
         Command::Cluster(arguments) => cluster::run(&arguments),

@@ -1,0 +1,8 @@
+//! `gpulse healthcheck`.
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: &Arguments) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`gpulse healthcheck` is not built yet")
+}

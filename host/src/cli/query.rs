@@ -1,0 +1,8 @@
+//! `gpulse query`.
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: &Arguments) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`gpulse query` is not built yet")
+}

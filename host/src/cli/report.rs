@@ -1,0 +1,8 @@
+//! `gpulse report`.
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: &Arguments) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`gpulse report` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! Run:ai's API, `query` and `report`.

@@ -1,0 +1,1 @@
+//! `gpulse exec`, the wheel and the packages.

@@ -1,0 +1,1 @@
+//! The image, compose, systemd and the Helm chart.

@@ -1,0 +1,1 @@
+//! Plugins that are fetched by URL.
