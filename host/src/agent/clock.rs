@@ -32,11 +32,14 @@ pub struct Clock {
     /// The latest tick's place on the grid.
     place: u64,
     exports: u128,
+    /// Whether to export after 1, 2, 4 … seconds too, so that a job shorter than the interval is seen at work.
+    pub is_eager: bool,
 }
 
 impl Clock {
     pub fn new(sample_interval: Duration, export_interval: Duration) -> Self {
-        Self { interval: sample_interval.min(export_interval), export_interval, taken: None, place: 0, exports: 0 }
+        let interval = sample_interval.min(export_interval);
+        Self { interval, export_interval, taken: None, place: 0, exports: 0, is_eager: false }
     }
 
     pub fn interval(&self) -> Duration {
@@ -61,7 +64,9 @@ impl Clock {
         if tick.uptime >= self.offset(self.place) {
             self.place = (self.place + 1).max((tick.uptime.as_nanos() / self.interval.as_nanos()) as u64 + 1);
         }
-        let exports = self.offset(self.place).as_nanos() / self.export_interval.as_nanos() + 1;
+        let offset = self.offset(self.place);
+        let early = offset.min(self.export_interval).as_secs().checked_ilog2().filter(|_| self.is_eager);
+        let exports = offset.as_nanos() / self.export_interval.as_nanos() + early.map_or(1, |it| u128::from(it) + 2);
         let is_export = std::mem::replace(&mut self.exports, exports) != exports;
         (tick.places.1, tick.is_full) = (self.place, is_wanted || is_export);
         (tick, is_export)

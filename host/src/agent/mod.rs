@@ -61,7 +61,8 @@ impl Agent {
     pub fn new(settings: &Settings, source: Box<dyn Source>, span: Span, board: Board) -> Result<Self> {
         let state_dir = settings.state_dir.as_ref().filter(|_| span == Span::Lasting);
         let state_dir = state_dir.map(|folder| StateDir::open(folder, settings.demo)).transpose()?;
-        let clock = Clock::new(settings.sample_interval, settings.export_interval);
+        let mut clock = Clock::new(settings.sample_interval, settings.export_interval);
+        clock.is_eager = settings.is_in_application;
         let mut pipeline = Pipeline::new(settings, source, clock.interval(), board, state_dir.clone());
         let loader = Loader::start(settings, span, state_dir, &mut pipeline)?;
         Ok(Self { pipeline, loader, clock })

@@ -69,6 +69,9 @@ enum Command {
     /// The child process that holds a vendor's library
     #[command(hide = true)]
     Driver { arguments: Vec<std::ffi::OsString> },
+    /// The processes that `gpulse exec` and the Python package start
+    #[command(hide = true, subcommand)]
+    Companion(exec::Companion),
     /// The child process that compiles a plugin
     #[command(hide = true)]
     CompilePlugin { memory: u64, seconds: u64 },
@@ -95,6 +98,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Exec(arguments) => exec::run(&arguments),
+        Command::Companion(companion) => companion.run(),
         Command::Api(arguments) => api::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),

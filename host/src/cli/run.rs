@@ -48,6 +48,27 @@ pub(super) async fn serve(settings: Settings, open: fn(&Settings) -> Result<Box<
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // There is nothing to reload, and the default is to die.
     let _hangup = signal(SignalKind::hangup())?;
+    let (stop, stopped) = oneshot::channel();
+    let signals = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        let _ = stop.send(());
+        interrupt.recv().await;
+    };
+    tokio::select! {
+        outcome = serve_until(settings, open, stopped) => outcome,
+        () = signals => Err(anyhow!("interrupted again, so the last export may be lost")),
+    }
+}
+
+/// Runs the agent until `end` resolves, and then takes a last sample and exports it.
+pub(super) async fn serve_until(
+    settings: Settings,
+    open: impl FnOnce(&Settings) -> Result<Box<dyn Source>> + Send + 'static,
+    end: oneshot::Receiver<()>,
+) -> Result<()> {
     let ((feed, requests), board) = (Feed::new(), Board::default());
     let shown = board.clone();
     let routes = Router::new().route("/plugins", get(async move || Json(shown.plugins())));
@@ -67,18 +88,11 @@ pub(super) async fn serve(settings: Settings, open: fn(&Settings) -> Result<Box<
     let failed = || anyhow!("the sampling loop has failed");
     tokio::select! {
         outcome = &mut finished => return outcome.map_err(|_| failed())?,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        _ = end => {}
     }
     tracing::info!("stopping, after a last sample and export");
     let _ = stop.send(());
-    let flush = async {
-        let outcome = tokio::time::timeout(LAST_SAMPLE, finished).await;
-        outlets.shutdown().await;
-        outcome.context("the last sample took too long")?.map_err(|_| failed())?
-    };
-    tokio::select! {
-        outcome = flush => outcome,
-        _ = interrupt.recv() => Err(anyhow!("interrupted again, so the last export may be lost")),
-    }
+    let outcome = tokio::time::timeout(LAST_SAMPLE, finished).await;
+    outlets.shutdown().await;
+    outcome.context("the last sample took too long")?.map_err(|_| failed())?
 }

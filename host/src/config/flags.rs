@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
-use clap::{Arg, ArgAction, ArgMatches, Command};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 
 use super::keys::{self, Key, Shape};
 
@@ -13,35 +13,57 @@ static KEYS: LazyLock<Vec<Key>> = LazyLock::new(keys::all);
 
 /// The flags that every sampling command takes, as typed. [`Settings::load`](super::Settings::load) checks them.
 #[derive(Clone, Default)]
-pub struct Flags(BTreeMap<&'static str, String>);
+pub struct Flags {
+    values: BTreeMap<&'static str, String>,
+    pub(super) is_in_application: bool,
+}
 
 impl Flags {
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (*name, value.as_str()))
+        self.values.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
+    /// These flags over the defaults that suit an agent which lives with one application.
+    pub fn in_application(self) -> Self {
+        Self { is_in_application: true, ..self }
+    }
+
+    /// The arguments that give another process these flags.
+    pub fn arguments(&self) -> impl Iterator<Item = String> {
+        self.iter().map(|(name, value)| format!("--{name}={value}"))
+    }
+
+    /// Makes the help of a `command` that has these flags show the defaults of [`Self::in_application`].
+    pub fn describe_in_application(command: Command) -> Command {
+        KEYS.iter().filter(|key| key.application_default.is_some()).fold(command, |command, key| {
+            command.mut_arg(&key.name, |argument| describe(argument, key, key.application_default))
+        })
     }
 }
 
 /// Only the names, since a value can be a credential.
 impl fmt::Debug for Flags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.values.keys()).finish()
     }
 }
 
-fn argument(key: &'static Key) -> Arg {
-    let default = key.default.map(|default| format!(" [default: {default}]")).unwrap_or_default();
+fn describe(argument: Arg, key: &Key, default: Option<&str>) -> Arg {
+    let default = default.map(|default| format!(" [default: {default}]")).unwrap_or_default();
     let standard = key.standard.as_ref().map(|standard| format!(", {standard}")).unwrap_or_default();
-    let argument = Arg::new(key.name.as_str())
+    let help = format!("{}{default}", key.help);
+    argument.long_help(format!("{help} [env: {}{standard}]", key.variable())).help(help)
+}
+
+fn argument(key: &'static Key) -> Arg {
+    let argument = describe(Arg::new(key.name.as_str()), key, key.default)
         .long(key.name.as_str())
         .action(ArgAction::Append)
-        .help(format!("{}{default}", key.help))
-        .long_help(format!("{}{default} [env: {}{standard}]", key.help, key.variable()))
         .help_heading(key.heading)
         .hide(key.help.is_empty());
     match key.shape {
-        Shape::One(placeholder) | Shape::Path(placeholder) => {
-            argument.value_name(placeholder).allow_negative_numbers(true)
-        }
+        Shape::One(placeholder) => argument.value_name(placeholder).allow_negative_numbers(true),
+        Shape::Path(placeholder) => argument.value_name(placeholder).value_hint(ValueHint::AnyPath),
         Shape::List => argument.value_name("NAME,..."),
         Shape::Pairs => argument.value_name("KEY=VALUE,..."),
         Shape::Switch => argument.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
@@ -71,7 +93,7 @@ impl clap::FromArgMatches for Flags {
             let values: Vec<&str> = matches.get_many::<String>(&key.name).into_iter().flatten().map(|v| &**v).collect();
             if let Some(last) = values.last() {
                 let grows = matches!(key.shape, Shape::List | Shape::Pairs);
-                self.0.insert(&key.name, if grows { values.join(",") } else { (*last).to_owned() });
+                self.values.insert(&key.name, if grows { values.join(",") } else { (*last).to_owned() });
             }
         }
         Ok(())

@@ -23,7 +23,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn load(layers: &Layers, environment: &Environment, simulated: bool) -> Result<Self> {
+    pub fn load(layers: &Layers, environment: &Environment, simulated: bool, is_in_application: bool) -> Result<Self> {
         let listed = layers.entry("resource-attributes");
         let mut pairs = layers.optional("resource-attributes", parse_pairs)?.unwrap_or_default();
         pairs.retain(|(_, value)| !value.is_empty());
@@ -41,11 +41,15 @@ impl Identity {
         let service_name = setting("service-name", &["service.name"]);
         let deployment_environment = setting("environment", &ENVIRONMENT_KEYS);
 
+        // Several applications on one host each have an agent, with counters of its own.
+        let instance =
+            if is_in_application { format!("{host_name}:{}", std::process::id()) } else { host_name.clone() };
+
         // Of two values for one key, the later stays.
         let mut texts = vec![
             ("service.version", env!("CARGO_PKG_VERSION")),
             // Prometheus and Mimir tell senders apart by this alone.
-            ("service.instance.id", &host_name),
+            ("service.instance.id", &instance),
             ("os.type", if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS }),
         ];
         texts.extend(node.map(|node| ("k8s.node.name", node)));

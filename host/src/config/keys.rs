@@ -23,6 +23,8 @@ pub struct Key {
     /// Empty for a setting that `--help` leaves out.
     pub help: &'static str,
     pub default: Option<&'static str>,
+    /// The default under `gpulse exec` and the Python package, where it differs.
+    pub application_default: Option<&'static str>,
     /// OpenTelemetry's or another exporter's variable for it, which ours overrides.
     pub standard: Option<String>,
 }
@@ -36,6 +38,10 @@ impl Key {
         Self { default: Some(default), ..self }
     }
 
+    fn in_application(self, default: &'static str) -> Self {
+        Self { application_default: Some(default), ..self }
+    }
+
     fn standard(self, variable: &str) -> Self {
         Self { standard: Some(variable.to_owned()), ..self }
     }
@@ -47,7 +53,15 @@ pub fn for_signal(name: &str, signal: &str) -> String {
 }
 
 fn under(heading: &'static str) -> impl Fn(&str, Shape, &'static str) -> Key {
-    move |name, shape, help| Key { name: name.to_owned(), shape, heading, help, default: None, standard: None }
+    move |name, shape, help| Key {
+        name: name.to_owned(),
+        shape,
+        heading,
+        help,
+        default: None,
+        application_default: None,
+        standard: None,
+    }
 }
 
 #[rustfmt::skip]
@@ -58,13 +72,14 @@ pub fn all() -> Vec<Key> {
         agent("config", Path("FILE"), "A TOML file of settings, whose keys are these flags' names"),
         agent("state-dir", Path("DIR"), "Where to keep what must outlive a restart"),
         agent("cache-dir", Path("DIR"), "Where to keep compiled plugins, if not in the user's cache folder"),
-        agent("log-level", One("LEVEL"), "error, warn, info, debug or trace").or("info"),
+        agent("log-level", One("LEVEL"), "error, warn, info, debug or trace").or("info").in_application("warn"),
 
         plugins("plugins", Path("DIR"), "A watched folder of plugins (NAME.wasm) and their settings (NAME.toml)"),
         plugins("only", List, "Load just these plugins"),
         plugins("enable", List, "Also load these plugins, which are off by default"),
         plugins("disable", List, "Leave out these plugins"),
         plugins("profile", One("PROFILE"), "default, or minimal for only what alerts and waste reports need").or("default"),
+        plugins("collect-system-metrics", Switch, "In an application: true exports the node's metrics beside the GPUs', and false neither").standard("OPENLIT_COLLECT_SYSTEM_METRICS"),
 
         sources("demo", Switch, "Simulate a node with GPUs, and mark everything as simulated"),
         sources("sample-interval", One("DURATION"), "The time between samples, 10ms or more").or("1s"),
@@ -74,7 +89,7 @@ pub fn all() -> Vec<Key> {
         sources("release-file", Path("FILE"), "While this file exists, hold no driver open").or("/run/gpulse/release"),
         sources("kernel-log", Path("FILE|off"), "Where to read Xids and GPU resets").or("/dev/kmsg"),
 
-        owners("kubernetes", Switch, "Whether to ask the kubelet and the API server, where there are any").or("true"),
+        owners("kubernetes", Switch, "Whether to ask the kubelet and the API server, where there are any").or("true").in_application("false"),
         owners("kubeconfig", Path("FILE"), "How to reach the API server, if not through the pod's service account"),
         owners("pod-resources-socket", Path("FILE|off"), "The kubelet's pod-resources socket; in a pod, the usual one").standard("POD_RESOURCES_SOCKET"),
         owners("kubelet-interval", One("DURATION"), "The time between two questions to the kubelet").or("5s"),
@@ -96,7 +111,7 @@ pub fn all() -> Vec<Key> {
         cluster("lease-duration", One("DURATION"), "How long a silent replica keeps the Lease, 1s or more").or("30s"),
         cluster("stale-after", One("DURATION"), "How long the API server may be lost before its objects are not shown").or("60s"),
 
-        export("listen", One("ADDRESS|off"), "Where to serve /metrics and /healthz; :9464 is every interface").or("127.0.0.1:9464"),
+        export("listen", One("ADDRESS|off"), "Where to serve /metrics and /healthz; :9464 is every interface").or("127.0.0.1:9464").in_application("off"),
         export("export-interval", One("DURATION"), "The time between OTLP exports").or("60s").standard("OTEL_METRIC_EXPORT_INTERVAL"),
     ];
 
@@ -128,7 +143,7 @@ pub fn all() -> Vec<Key> {
         export("logs-exporter", One("otlp|none"), "Whether events are pushed, as logs").or("otlp").standard("OTEL_LOGS_EXPORTER"),
 
         identity("service-name", One("NAME"), "The resource's service.name, if not gpulse").standard("OTEL_SERVICE_NAME"),
-        identity("environment", One("NAME"), "The deployment environment, such as production"),
+        identity("environment", One("NAME"), "The deployment environment, such as production").standard("OTEL_DEPLOYMENT_ENVIRONMENT"),
         identity("host-name", One("NAME"), "The resource's host.name, if not the Kubernetes node's or the machine's name"),
         identity("resource-attributes", Pairs, "More attributes for the resource").standard("OTEL_RESOURCE_ATTRIBUTES"),
     ]);

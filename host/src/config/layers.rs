@@ -71,8 +71,10 @@ pub struct Layers {
 impl Layers {
     pub fn load(flags: &Flags, environment: &Environment) -> Result<Self> {
         let keys = keys::all();
-        let default =
-            |key: &Key| Some((key.name.clone(), key.default?.into(), format!("the default of --{}", key.name)));
+        let default = |key: &Key| {
+            let text = key.application_default.filter(|_| flags.is_in_application).or(key.default)?;
+            Some((key.name.clone(), text.into(), format!("the default of --{}", key.name)))
+        };
         let defaults = Entries(Layer::Default, keys.iter().filter_map(default).collect());
         let variables = keys.iter().flat_map(|key| variables_of(key).map(move |variable| (key, variable)));
         let variables =

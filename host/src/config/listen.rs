@@ -14,7 +14,7 @@ pub enum Listen {
 
 impl Listen {
     /// `off`, `HOST:PORT`, `:PORT` for every interface, or `PORT` for loopback.
-    pub(super) fn parse(text: &str, named: bool) -> Result<Self> {
+    pub fn parse(text: &str, named: bool) -> Result<Self> {
         if super::text::is_off(text) {
             return Ok(Self::Off);
         }

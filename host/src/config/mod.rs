@@ -15,7 +15,7 @@ mod text;
 pub use environment::Environment;
 pub use flags::Flags;
 pub use listen::Listen;
-pub use otlp::{Endpoint, Otlp, Protocol, Signal, Temporality, Tls};
+pub use otlp::{Endpoint, Otlp, Protocol, Signal, Temporality, Tls, parse_headers};
 pub use owners::{AllowList, Kubernetes, ProjectsFrom};
 pub use settings::{Profile, Settings};
 pub use text::{decode_text, nearest, parse_duration, parse_size};

@@ -186,7 +186,8 @@ fn parse_url(text: &str, protocol: Option<Protocol>, insecure: Option<bool>) -> 
     if insecure == Some(true) { Ok(plain) } else { parse(&format!("https://{text}")) }
 }
 
-fn parse_headers(text: &str) -> Result<HeaderMap> {
+/// Headers written as pairs. No error quotes a value.
+pub fn parse_headers(text: &str) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for ((name, value), number) in parse_pairs(text)?.into_iter().zip(1..) {
         let name = HeaderName::try_from(name).map_err(|_| {

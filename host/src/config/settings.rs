@@ -40,6 +40,10 @@ pub struct Settings {
     pub kernel_log: Option<PathBuf>,
     /// Whether this is `gpulse cluster`, whose plugins get larger limits.
     pub is_cluster_role: bool,
+    /// Whether the agent lives with one application, under `gpulse exec` or the Python package.
+    pub is_in_application: bool,
+    /// In an application, whether the node's metrics are exported beside the GPUs', or neither.
+    pub collects_system_metrics: Option<bool>,
     pub kubernetes: Kubernetes,
     /// Where Slurm's prolog lists the jobs of each GPU, if anywhere.
     pub slurm_job_dir: Option<PathBuf>,
@@ -68,12 +72,15 @@ impl Settings {
         let mut layers = Layers::load(flags, &environment)?;
         let mut warnings = std::mem::take(&mut layers.warnings);
         let path = |name: &str| layers.entry(name).map(|entry| PathBuf::from(entry.text));
-        // systemd names the folders that it made for the unit.
-        let of_unit =
-            |variable: &str| environment.get(variable).and_then(|list| list.split(':').next()).map(PathBuf::from);
+        let is_in_application = flags.is_in_application;
+        // systemd names the folders that it made for the unit. Those of an application's unit are not the agent's.
+        let of_unit = |variable: &str| {
+            environment.get(variable).filter(|_| !is_in_application)?.split(':').next().map(PathBuf::from)
+        };
+        let collects = layers.entry("collect-system-metrics").filter(|_| is_in_application);
 
         let demo = layers.optional("demo", parse_switch)?.unwrap_or(false);
-        let identity = Identity::load(&layers, &environment, demo)?;
+        let identity = Identity::load(&layers, &environment, demo, is_in_application)?;
         let (enable, disable) = switched_plugins(layers.entry("enable"), layers.entry("disable"))?;
         let listen = layers.required("listen")?;
         let profiles = [("default", Profile::Default), ("minimal", Profile::Minimal)];
@@ -90,6 +97,8 @@ impl Settings {
             release_file: layers.required("release-file")?.text.into(),
             kernel_log: Some(layers.required("kernel-log")?.text).filter(|text| !is_off(text)).map(Into::into),
             is_cluster_role: false,
+            is_in_application,
+            collects_system_metrics: collects.map(|entry| entry.parse(parse_switch)).transpose()?,
             kubernetes: Kubernetes::load(&layers, &environment, &identity.resource)?,
             slurm_job_dir: path("slurm-job-dir"),
             state_dir: path("state-dir").or_else(|| of_unit("STATE_DIRECTORY")),

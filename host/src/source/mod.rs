@@ -13,6 +13,8 @@ pub mod recording;
 use async_trait::async_trait;
 
 pub use finding::Finding;
+#[cfg(target_os = "linux")]
+pub use machine::is_foreign;
 
 use crate::config::Settings;
 use crate::table::{ColumnSet, Row, Timestamp};

@@ -1,1 +1,5 @@
 //! `gpulse exec`, the wheel and the packages.
+
+mod job;
+mod process;
+mod summary;

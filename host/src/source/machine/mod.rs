@@ -19,6 +19,7 @@ use self::incidents::Incidents;
 use self::node::Node;
 use self::owners::Owners;
 use self::process::Processes;
+pub use self::process::namespace::is_foreign;
 use self::states::States;
 use crate::config::Settings;
 use crate::source::driver::{Reading, Roots};

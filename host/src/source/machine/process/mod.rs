@@ -2,7 +2,7 @@
 
 pub(super) mod cgroup;
 mod files;
-mod namespace;
+pub(super) mod namespace;
 mod redact;
 mod secret;
 

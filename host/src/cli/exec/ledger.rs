@@ -1,0 +1,231 @@
+//! What each GPU did while the command ran, added up from the tables.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::lineage::{Kin, Lineage};
+use crate::table::catalogue::{gpu, process};
+use crate::table::{ColumnSet, Row, RowId, TableKind};
+
+/// What the command had of a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Use {
+    /// Its processes were seen there, and no others.
+    Alone,
+    Shared,
+    /// The GPU's processes could not be listed, or not matched to the command's.
+    #[default]
+    Unknown,
+}
+
+/// One GPU's figures. All but `peak_memory_bytes` are those of the whole GPU.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub vendor: Option<String>,
+    pub index: Option<u32>,
+    pub uuid: Option<String>,
+    pub name: Option<String>,
+    pub r#use: Use,
+    pub mean_utilization: Option<f64>,
+    pub peak_utilization: Option<f64>,
+    /// The most that the command's processes held together.
+    pub peak_memory_bytes: Option<u64>,
+    pub peak_gpu_memory_bytes: Option<u64>,
+    pub energy_joules: Option<f64>,
+    /// Whether the GPU has no energy counter, so that its power readings were added up.
+    pub energy_is_estimated: bool,
+    /// How much of the run `energy_joules` covers.
+    pub energy_seconds: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub simulated: bool,
+    /// The time from the first sample to the last.
+    pub observed_seconds: f64,
+    /// Whether the drivers' PIDs can be matched to processes here.
+    pub pids_match: bool,
+    /// How many GPUs were found, used or not.
+    pub gpus_found: usize,
+    pub gpus: Vec<Usage>,
+}
+
+#[derive(Default)]
+struct Account {
+    usage: Usage,
+    has_command: bool,
+    has_stranger: bool,
+    has_unmatched: bool,
+    is_listed: bool,
+    /// Utilization times seconds, and those seconds.
+    busy: (f64, f64),
+    /// The latest reading of the energy counter, and when it was taken.
+    counter: Option<(f64, f64)>,
+    /// The power at the sample before.
+    power: Option<f64>,
+}
+
+fn raise<T: PartialOrd + Copy>(peak: &mut Option<T>, reading: Option<T>) {
+    if reading > *peak {
+        *peak = reading;
+    }
+}
+
+impl Account {
+    /// `span` is the time since the sample before. The first sample shows the GPU as the command found it.
+    fn enter(&mut self, row: &Row, now: f64, span: Option<f64>) {
+        let usage = &mut self.usage;
+        for (text, column) in
+            [(&mut usage.vendor, gpu::VENDOR), (&mut usage.uuid, gpu::UUID), (&mut usage.name, gpu::NAME)]
+        {
+            *text = text.take().or_else(|| row.text(column).map(Into::into));
+        }
+        usage.index = usage.index.or(row.number(gpu::INDEX).map(|index| index as u32));
+        raise(&mut usage.peak_gpu_memory_bytes, row.number(gpu::MEMORY_USED).map(|bytes| bytes as u64));
+        if let Some((utilization, span)) = row.number(gpu::UTILIZATION).zip(span) {
+            self.busy = (self.busy.0 + utilization * span, self.busy.1 + span);
+            raise(&mut usage.peak_utilization, Some(utilization));
+        }
+        self.is_listed |= row.number(gpu::PROCESS_COUNT).is_some();
+        if let Some((joules, seconds)) = self.meter(row, now, span) {
+            *self.usage.energy_joules.get_or_insert(0.0) += joules;
+            self.usage.energy_seconds += seconds;
+        }
+    }
+
+    /// The joules that this reading adds, and the seconds that they cover.
+    fn meter(&mut self, row: &Row, now: f64, span: Option<f64>) -> Option<(f64, f64)> {
+        let (power, energy) = (row.number(gpu::POWER), row.number(gpu::ENERGY));
+        let power_before = std::mem::replace(&mut self.power, power);
+        if energy.is_some() || self.counter.is_some() {
+            let (before, then) = self.counter.replace((energy?, now))?;
+            // A counter that fell was reset, at a time that is not known.
+            return Some((energy? - before, now - then)).filter(|(joules, _)| *joules >= 0.0);
+        }
+        let joules = (power_before? + power?) / 2.0 * span?;
+        self.usage.energy_is_estimated = true;
+        Some((joules, span?))
+    }
+}
+
+pub struct Ledger {
+    lineage: Lineage,
+    is_simulated: bool,
+    accounts: IndexMap<RowId, Account>,
+    /// The processes of the latest sample. One that is exiting is still listed when its parent can no longer be read.
+    kin: HashMap<RowId, Option<Kin>>,
+    /// When the first sample and the latest were taken.
+    times: Option<(f64, f64)>,
+}
+
+impl Ledger {
+    pub fn new(lineage: Lineage, is_simulated: bool) -> Self {
+        Self { lineage, is_simulated, accounts: IndexMap::new(), kin: HashMap::new(), times: None }
+    }
+
+    pub fn columns() -> ColumnSet {
+        let of_gpus = [gpu::UTILIZATION, gpu::MEMORY_USED, gpu::ENERGY, gpu::POWER, gpu::PROCESS_COUNT];
+        of_gpus.into_iter().chain([process::GPU, process::PID, process::START_TIME, process::MEMORY_USED]).collect()
+    }
+
+    pub fn enter(&mut self, time: Duration, rows: &[Row]) {
+        let now = time.as_secs_f64();
+        let span = self.times.map(|(_, latest)| now - latest);
+        self.times = Some((self.times.map_or(now, |(first, _)| first), now));
+        for row in rows.iter().filter(|row| row.table == TableKind::Gpu) {
+            self.accounts.entry(row.id).or_default().enter(row, now, span);
+        }
+
+        let (known, mut held) = (std::mem::take(&mut self.kin), HashMap::<RowId, Option<u64>>::new());
+        for row in rows.iter().filter(|row| row.table == TableKind::Process) {
+            let Some((gpu, account)) = row.link(process::GPU).and_then(|id| Some((id, self.accounts.get_mut(&id)?)))
+            else {
+                continue;
+            };
+            let kin = known.get(&row.id).copied().flatten().or_else(|| self.lineage.of(row));
+            self.kin.insert(row.id, kin);
+            match kin {
+                Some(Kin::Command) => {
+                    account.has_command = true;
+                    let sum = held.entry(gpu).or_insert(Some(0));
+                    *sum = sum.zip(row.number(process::MEMORY_USED)).map(|(sum, bytes)| sum + bytes as u64);
+                }
+                Some(Kin::Stranger) => account.has_stranger = true,
+                Some(Kin::Agent) => {}
+                None if self.lineage.is_blind => account.has_unmatched = true,
+                // One that stays is not exiting, but hidden from this user, as the command's processes are not.
+                None => account.has_stranger |= known.contains_key(&row.id),
+            }
+        }
+        for (gpu, bytes) in held {
+            raise(&mut self.accounts[&gpu].usage.peak_memory_bytes, bytes);
+        }
+    }
+
+    /// The GPUs that the command used, and those that it may have.
+    pub fn report(self) -> Report {
+        // In a container a driver may list no process at all, so an empty list proves nothing there.
+        let is_blind = self.lineage.is_blind && !self.accounts.values().any(|account| account.has_command);
+        let gpus_found = self.accounts.len();
+        let usage = |account: Account| {
+            let has_readings = account.usage.peak_gpu_memory_bytes.is_some() || account.busy.1 > 0.0;
+            let r#use = match account.has_command {
+                true if account.has_stranger || account.has_unmatched => Use::Shared,
+                true => Use::Alone,
+                false if has_readings && (is_blind || account.has_unmatched || !account.is_listed) => Use::Unknown,
+                false => return None,
+            };
+            let mean_utilization = (account.busy.1 > 0.0).then(|| account.busy.0 / account.busy.1);
+            Some(Usage { r#use, mean_utilization, ..account.usage })
+        };
+        Report {
+            simulated: self.is_simulated,
+            observed_seconds: self.times.map_or(0.0, |(first, latest)| latest - first),
+            pids_match: !self.lineage.is_blind,
+            gpus_found,
+            gpus: self.accounts.into_values().filter_map(usage).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::Column;
+
+    /// The figures of a GPU that gives these readings of `column`, at these seconds.
+    fn usage(column: Column, readings: &[(u64, Option<f64>)]) -> Usage {
+        let mut ledger = Ledger::new(Lineage::default(), false);
+        for (second, reading) in readings {
+            let mut row = Row::new(TableKind::Gpu, RowId(1));
+            row.set(gpu::MEMORY_USED, 1.0);
+            reading.iter().for_each(|reading| _ = row.set(column, *reading));
+            ledger.enter(Duration::from_secs(*second), &[row]);
+        }
+        ledger.report().gpus.remove(0)
+    }
+
+    #[test]
+    fn utilization_is_weighted_by_time_and_leaves_out_what_came_before_the_command() {
+        let usage = usage(gpu::UTILIZATION, &[(0, Some(1.0)), (1, Some(0.75)), (4, Some(0.25)), (9, None)]);
+        assert_eq!((usage.mean_utilization, usage.peak_utilization), (Some(0.375), Some(0.75)));
+        assert_eq!(usage.energy_joules, None);
+    }
+
+    #[test]
+    fn a_counter_bridges_a_gap_but_not_a_reset() {
+        let usage =
+            usage(gpu::ENERGY, &[(0, Some(900.0)), (1, None), (2, Some(1000.0)), (7, Some(5.0)), (8, Some(25.0))]);
+        assert_eq!((usage.energy_joules, usage.energy_seconds, usage.energy_is_estimated), (Some(120.0), 3.0, false));
+    }
+
+    #[test]
+    fn without_a_counter_power_is_added_up_where_it_was_read() {
+        let usage = usage(gpu::POWER, &[(0, Some(100.0)), (2, Some(200.0)), (3, None), (4, Some(50.0))]);
+        assert_eq!((usage.energy_joules, usage.energy_seconds, usage.energy_is_estimated), (Some(300.0), 2.0, true));
+    }
+}

@@ -1,0 +1,67 @@
+//! Which of the GPUs' processes are the command's.
+
+use std::path::PathBuf;
+
+use crate::config::Settings;
+use crate::table::Row;
+use crate::table::catalogue::process;
+
+/// No real chain of parents is longer. One that is read while PIDs are reused could loop.
+const DEEPEST: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kin {
+    /// The command, or a process that descends from it.
+    Command,
+    /// A driver child, which can show up as a client of the GPU that it reads.
+    Agent,
+    Stranger,
+}
+
+#[derive(Default)]
+pub struct Lineage {
+    proc: PathBuf,
+    /// The observer and `gpulse exec`, as `proc` numbers them.
+    pids: Option<(u32, u32)>,
+    /// Whether a driver's PID may mean another process here, or none.
+    pub is_blind: bool,
+}
+
+impl Lineage {
+    pub fn new(settings: &Settings) -> Self {
+        let mut lineage = Self { proc: settings.proc_root.clone(), ..Self::default() };
+        let own = lineage.proc.join("self").read_link().ok().and_then(|pid| pid.to_str()?.parse().ok());
+        lineage.pids = own.filter(|_| !settings.demo).and_then(|own| Some((own, lineage.parent(own)?)));
+        let is_foreign = cfg_select! {
+            target_os = "linux" => crate::source::is_foreign(&lineage.proc),
+            _ => true,
+        };
+        Self { is_blind: is_foreign || lineage.pids.is_none(), ..lineage }
+    }
+
+    fn parent(&self, pid: u32) -> Option<u32> {
+        cfg_select! {
+            target_os = "linux" => {
+                let stat = procfs::FromRead::from_file(self.proc.join(format!("{pid}/stat")));
+                stat.ok().map(|stat: procfs::process::Stat| stat.ppid.cast_unsigned())
+            }
+            _ => None,
+        }
+    }
+
+    /// Whose a row of the `process` table is, if the proc filesystem shows its process.
+    pub fn of(&self, row: &Row) -> Option<Kin> {
+        // The source gives a start time only where the driver's PID is known to mean a local process.
+        row.number(process::START_TIME)?;
+        let ((observer, exec), mut pid) = (self.pids?, row.number(process::PID)? as u32);
+        for _ in 0..DEEPEST {
+            pid = match self.parent(pid)? {
+                parent if parent == observer => return Some(Kin::Agent),
+                parent if parent == exec => return Some(Kin::Command),
+                0 | 1 => break,
+                parent => parent,
+            };
+        }
+        Some(Kin::Stranger)
+    }
+}

@@ -1,0 +1,133 @@
+//! The agent as an application has it. The source stays outside it, so that GPUs can be read while its plugins compile,
+//! and when it has failed or has nowhere to export to.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+
+use crate::cli::run::serve_until;
+use crate::config::{Flags, Listen, Settings};
+use crate::source::{self, Finding, Source};
+use crate::table::{ColumnSet, Row, TableKind, Timestamp};
+
+/// How long the last export waits for plugins that are still compiling.
+pub const LOADING: Duration = Duration::from_secs(30);
+/// The bundled plugin that `collect-system-metrics` is about.
+const SYSTEM: &str = "system";
+/// How many events wait for an agent that is not sampling yet.
+const EVENTS: usize = 4096;
+
+/// Loads the settings of an application's agent, and starts the log.
+pub fn prepare(flags: Flags) -> Result<Settings> {
+    let mut settings = crate::cli::prepare(&flags.in_application())?;
+    let is_named = settings.enable.iter().chain(&settings.disable).any(|name| name == SYSTEM);
+    match settings.collects_system_metrics {
+        _ if is_named => {}
+        Some(true) => settings.enable.push(SYSTEM.into()),
+        _ if settings.only.is_none() => settings.disable.push(SYSTEM.into()),
+        _ => {}
+    }
+    Ok(settings)
+}
+
+/// Whether the plugins' output would go anywhere.
+pub fn has_outlet(settings: &Settings) -> bool {
+    settings.otlp.metrics.is_some() || settings.otlp.logs.is_some() || settings.listen != Listen::Off
+}
+
+type Order = (Timestamp, ColumnSet, oneshot::Sender<Vec<Row>>);
+
+/// The agent's source, which orders its samples from the [`Monitor`].
+struct Proxy(mpsc::UnboundedSender<Order>);
+
+#[async_trait(?Send)]
+impl Source for Proxy {
+    async fn sample(&mut self, time: Timestamp, due: &ColumnSet) -> Vec<Row> {
+        let (reply, rows) = oneshot::channel();
+        let _ = self.0.send((time, due.clone(), reply));
+        rows.await.unwrap_or_default()
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+pub struct Monitor {
+    source: Box<dyn Source>,
+    orders: mpsc::UnboundedReceiver<Order>,
+    /// Those that came with samples which the agent did not order.
+    events: Vec<Row>,
+    is_loading: bool,
+    /// How to stop the agent, and its task.
+    agent: Option<(oneshot::Sender<()>, tokio::task::JoinHandle<()>)>,
+}
+
+impl Monitor {
+    /// Opens the source, and starts the agent if it has any use. Call it within a `LocalSet`.
+    pub fn start(settings: &Settings) -> Result<Self> {
+        let (source, (sender, orders)) = (source::open(settings)?, mpsc::unbounded_channel());
+        let is_refused = settings.collects_system_metrics == Some(false);
+        if is_refused && has_outlet(settings) {
+            tracing::warn!(
+                "nothing is exported: `--collect-system-metrics` or OPENLIT_COLLECT_SYSTEM_METRICS is false"
+            );
+        }
+        let agent = (has_outlet(settings) && !is_refused).then(|| {
+            let (stop, stopped) = oneshot::channel();
+            let serving = serve_until(settings.clone(), |_| Ok(Box::new(Proxy(sender))), stopped);
+            let report = |error| tracing::error!("gpulse has stopped exporting: {error:#}");
+            (stop, spawn_local(async move { serving.await.unwrap_or_else(report) }))
+        });
+        Ok(Self { source, orders, events: Vec::new(), is_loading: agent.is_some(), agent })
+    }
+
+    /// Whether the agent has yet to take its first sample.
+    pub fn is_loading(&self) -> bool {
+        self.is_loading
+    }
+
+    /// A sample that the agent does not see, but for its events.
+    pub async fn sample(&mut self, due: &ColumnSet) -> Vec<Row> {
+        let mut rows = self.source.sample(Timestamp::now(), due).await;
+        self.events.extend(rows.extract_if(.., |row| row.table == TableKind::Event));
+        self.events.truncate(EVENTS);
+        rows
+    }
+
+    /// Fills one of the agent's orders, unless `other` resolves first.
+    pub async fn step<T>(&mut self, other: impl Future<Output = T>) -> Option<T> {
+        let order = tokio::select! {
+            outcome = other => return Some(outcome),
+            order = self.orders.recv(), if self.is_loading || !self.orders.is_closed() => order,
+        };
+        if let Some((time, due, reply)) = order {
+            let mut rows = std::mem::take(&mut self.events);
+            rows.extend(self.source.sample(time, &due).await);
+            let _ = reply.send(rows);
+        }
+        self.is_loading = false;
+        None
+    }
+
+    /// Fills the agent's orders until `end` resolves.
+    pub async fn serve(&mut self, end: impl Future) {
+        let mut end = std::pin::pin!(end);
+        while self.step(&mut end).await.is_none() {}
+    }
+
+    /// Has the agent take a last sample and export it.
+    pub async fn finish(mut self) {
+        if self.is_loading && self.step(sleep(LOADING)).await.is_some() {
+            tracing::warn!("the plugins are still compiling, so their metrics are not exported; keep `--cache-dir`");
+        }
+        if let Some((stop, task)) = self.agent.take() {
+            let _ = stop.send(());
+            self.serve(task).await;
+        }
+    }
+}

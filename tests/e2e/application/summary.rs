@@ -1,0 +1,135 @@
+//! What `gpulse exec` exports, and what it says of the GPUs that the command used.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::job::{Job, exec};
+use crate::export::receiver::{Receiver, attribute};
+use crate::nvidia::fake::{Card, FakeNvml, NOT_SUPPORTED};
+use crate::support::agent::{assert_has, eventually, outcome};
+
+const GIB: u64 = 1 << 30;
+/// Prints the PIDs of a grandchild and of an orphan, which both end with its input.
+const LAUNCHER: &str = "exec 3<&0; (cat <&3 & echo $!; wait) & (cat <&3 & echo $!); wait";
+
+fn idle(count: usize) -> FakeNvml {
+    FakeNvml::new(Card::h100().without("process").with("utilization", 40).times(count))
+}
+
+/// Waits until the GPUs have been sampled twice more, each.
+fn let_sample(fake: &FakeNvml, gpus: u64) {
+    let calls = || fake.calls("nvmlDeviceGetUtilizationRates");
+    let before = calls();
+    eventually("more samples", || (calls() > before + 3 * gpus).then_some(()));
+}
+
+/// The summary of a job with two workers on GPU 0, one of which shares GPU 2 with a stranger, who also has GPU 3.
+fn summary_of_workers(style: &str) -> String {
+    let mut fake = idle(4);
+    let job = Job::start(&mut exec(&fake, &["--summary", style, "--sample-interval", "50ms", "sh", "-c", LAUNCHER]));
+    let [first, second] = [job.hear(), job.hear()].map(|pid| pid.parse().unwrap());
+    fake.change(|scenario| {
+        scenario.gpus[0].process(first, "C", 2 * GIB, 50).process(second, "C", 3 * GIB, 40).set("utilization", 90);
+        scenario.gpus[2].process(second, "C", GIB, 10).process(std::process::id(), "C", 9 * GIB, 30);
+        scenario.gpus[3].process(std::process::id(), "C", GIB, 40);
+    });
+    let_sample(&fake, 4);
+    fake.gpu(0, |gpu| gpu.clear("process").process(first, "C", GIB, 50));
+    let_sample(&fake, 4);
+    job.finish().1
+}
+
+#[test]
+fn the_summary_has_the_gpus_of_the_command_s_descendants_and_says_which_were_shared() {
+    let summary: Value = serde_json::from_str(&summary_of_workers("json")).unwrap();
+    let gpus = summary["gpus"].as_array().unwrap();
+    let facts =
+        gpus.iter().map(|gpu| json!([gpu["index"], gpu["use"], gpu["peak_memory_bytes"], gpu["peak_utilization"]]));
+    assert_eq!(facts.collect::<Value>(), json!([[0, "alone", 5 * GIB, 0.9], [2, "shared", GIB, 0.4]]));
+    let number = |gpu: usize, key: &str| gpus[gpu][key].as_f64().unwrap();
+    assert!((number(1, "mean_utilization") - 0.4).abs() < 1e-9 && number(0, "mean_utilization") > 0.4);
+    assert!(number(0, "energy_joules") > 0.0 && number(0, "energy_seconds") > 0.0);
+
+    let table = summary_of_workers("table");
+    assert_has(
+        &table,
+        &["used 2 of 4 GPUs", "NVIDIA H100 80GB HBM3", "5.0 GiB", "90%", "Wh)", "\nAll ", "GPU 2: shared"],
+    );
+}
+
+#[test]
+fn energy_is_what_the_counter_gained_while_the_command_ran() {
+    let mut fake = FakeNvml::new([Card::h100().without("process").with("energy", 5_000_000_000_u64)]);
+    let job = Job::start(&mut exec(&fake, &["--sample-interval", "50ms", "sh", "-c", "echo $$; exec cat"]));
+    let command = job.hear().parse().unwrap();
+    fake.gpu(0, |gpu| gpu.process(command, "C", GIB, 100));
+    let_sample(&fake, 1);
+    fake.gpu(0, |gpu| gpu.clear("process").set("energy", 5_007_200_000_u64));
+    assert_has(&job.finish().1, &["used 1 GPU", "1.0 GiB", "7200 J (2.00 Wh)"]);
+}
+
+#[test]
+fn where_pids_cannot_be_matched_it_says_so_and_claims_no_gpu() {
+    // Within the namespace the command has one of these PIDs too.
+    let mut fake = idle(2);
+    fake.gpu(1, |gpu| (2..40).fold(gpu, |gpu, pid| gpu.process(pid, "C", GIB, 1)));
+    let inner = exec(&fake, &["sh", "-c", "sleep 1; kill $$"]);
+    let mut contained = Command::new("unshare");
+    contained.args(["-Urpf", "--mount-proc"]).arg(inner.get_program()).args(inner.get_args());
+    let (code, _, log) = outcome(contained.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?)))));
+    assert_eq!(code, 128 + 15, "{log}");
+    assert_has(
+        &log,
+        &["which GPUs it used is not known", "(whole GPU)", "GPU 0, 1: the figures are of whoever used it"],
+    );
+    assert!(!log.contains("\nAll "), "{log}");
+
+    fake.gpu(1, |gpu| gpu.fault("nvmlDeviceGetComputeRunningProcesses_v3", NOT_SUPPORTED));
+    assert_has(&outcome(&mut exec(&fake, &["true"])).2, &["GPU 1: the figures", "does not list its processes"]);
+    assert_has(&outcome(&mut exec(&fake, &["--demo", "true"])).2, &["SIMULATED", "nvidia:0", "amd:1"]);
+}
+
+#[test]
+fn a_short_job_is_exported_from_a_cold_cache_under_openlit_s_flags() {
+    let (mut fake, receiver, cache) = (idle(1), Receiver::start(), tempfile::tempdir().unwrap());
+    let flags = ["--otlp-endpoint", &receiver.url(), "--service-name", "trainer", "--environment", "staging"];
+    let mut command = exec(&fake, &flags);
+    command.args(["--collect-system-metrics", "--only", "openlit", "--cache-dir"]).arg(cache.path());
+    let job = Job::start(command.args(["sh", "-c", "echo; exec cat"]));
+    job.hear();
+    fake.gpu(0, |gpu| gpu.set("utilization", 77));
+    assert!(job.finish().0.success());
+
+    let last = receiver.points("gpu.utilization").pop().unwrap();
+    assert_eq!(last.value, Some(77.0));
+    assert_eq!(attribute(&last.attributes, "application_name").unwrap(), "trainer");
+    assert_eq!(receiver.requests()[0].resource("deployment.environment").unwrap(), "staging");
+    assert!(!receiver.points("system.memory.usage").is_empty());
+}
+
+#[test]
+fn a_job_is_exported_while_it_runs_long_before_the_interval_and_no_port_is_taken() {
+    let (fake, receiver) = (idle(1), Receiver::start());
+    let flags = ["--otlp_endpoint", &receiver.url(), "--export-interval", "1h", "--only", "openlit"];
+    let job = Job::start(exec(&fake, &flags).args(["--log-level", "info", "cat"]));
+    receiver.wait_for("gpu.utilization", 3);
+    let log = job.finish().1;
+    assert!(log.contains("exporting metrics") && !log.contains("/metrics and") && !log.contains("9464"), "{log}");
+}
+
+#[test]
+fn openlit_s_variable_chooses_what_is_exported_and_the_flag_overrides_it() {
+    let fake = idle(1);
+    let exported = |variable: &str, flags: &[&str]| {
+        let receiver = Receiver::start();
+        let mut command = exec(&fake, flags);
+        command.args(["--otlp-endpoint", &receiver.url(), "true"]).env("OPENLIT_COLLECT_SYSTEM_METRICS", variable);
+        assert_has(&outcome(&mut command).2, &["the command ran for"]);
+        ["gpu.utilization", "system.memory.usage"].map(|name| !receiver.points(name).is_empty())
+    };
+    assert_eq!(exported("", &[]), [true, false]);
+    assert_eq!(exported("True", &["--only", "openlit"]), [true, true]);
+    assert_eq!(exported("false", &[]), [false, false]);
+    assert_eq!(exported("false", &["--only", "openlit", "--collect-system-metrics"]), [true, true]);
+}
