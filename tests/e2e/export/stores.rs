@@ -88,11 +88,18 @@ pub struct Victoria {
     process: Option<Process>,
     port: Reserved,
     data: TempDir,
+    flags: Vec<String>,
 }
 
 impl Victoria {
     pub fn start() -> Self {
-        let mut store = Self { process: None, port: Reserved::new(), data: TempDir::new().unwrap() };
+        Self::with_flags(&[])
+    }
+
+    /// With more command-line flags.
+    pub fn with_flags(flags: &[&str]) -> Self {
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        let mut store = Self { process: None, port: Reserved::new(), data: TempDir::new().unwrap(), flags };
         store.resume();
         store
     }
@@ -123,6 +130,7 @@ impl Victoria {
             "-search.latencyOffset=1ms",
             "-memory.allowedBytes=128MiB",
         ]);
+        command.args(&self.flags);
         self.process = Some(Process::spawn(&mut command, || answers(&self.port.address, "/health")));
     }
 
@@ -172,19 +180,33 @@ pub struct Prometheus {
 
 impl Prometheus {
     pub fn start(target: &str) -> Self {
-        let (port, data) = (Reserved::new(), TempDir::new().unwrap());
         let job = format!("{{job_name: gpulse, scrape_interval: 500ms, static_configs: [{{targets: ['{target}']}}]}}");
-        std::fs::write(data.path().join("prometheus.yml"), format!("scrape_configs: [{job}]")).unwrap();
+        Self::configured(&format!("scrape_configs: [{job}]"), &[])
+    }
+
+    /// With any configuration, and more command-line flags.
+    pub fn configured(configuration: &str, flags: &[&str]) -> Self {
+        let (port, data) = (Reserved::new(), TempDir::new().unwrap());
+        std::fs::write(data.path().join("prometheus.yml"), configuration).unwrap();
         let mut command = Command::new(tool("stores/prometheus"));
         command.current_dir(data.path()).args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         command.args([&format!("--web.listen-address={}", port.address), "--scrape.discovery-reload-interval=100ms"]);
+        command.args(flags);
         Self { _process: Process::spawn(&mut command, || answers(&port.address, "/-/ready")), port, _data: data }
+    }
+
+    pub fn address(&self) -> &str {
+        &self.port.address
+    }
+
+    pub fn query(&self, expression: &str) -> Vec<Found> {
+        query(self.address(), expression, "")
     }
 
     /// Waits until the query returns `count` series.
     #[track_caller]
     pub fn wait_for(&self, expression: &str, count: usize) -> Vec<Found> {
-        let found = || Some(query(&self.port.address, expression, "")).filter(|found| found.len() == count);
+        let found = || Some(self.query(expression)).filter(|found| found.len() == count);
         eventually(&format!("{count} of `{expression}`"), found)
     }
 }
