@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::plugin::{Failure, Interest, Limits, Manifest, Origin, Refusals, SettingSpec, Usage, Version, World};
+use crate::series::Feed;
+
+/// How long the list of plugins waits for a snapshot. It must also be there when the sampling loop is stuck.
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -164,6 +169,19 @@ impl Board {
     /// In the order of their names.
     pub fn plugins(&self) -> Vec<PluginStatus> {
         self.0.lock().values().cloned().collect()
+    }
+
+    /// The same, for whoever asks over HTTP. Once a mapper has had work, a declared metric is listed only if it is
+    /// exported under that name, so that no name comes out that a mapper has removed.
+    pub async fn published(&self, feed: &Feed) -> Vec<PluginStatus> {
+        let mut plugins = self.plugins();
+        if plugins.iter().any(|plugin| plugin.world == Some(World::Map) && plugin.ticks + plugin.traps > 0) {
+            let snapshot = tokio::time::timeout(SNAPSHOT_PATIENCE, feed.snapshot()).await;
+            let exported = &snapshot.ok().and_then(Result::ok).unwrap_or_default().metrics;
+            let is_exported = |name: &str| exported.binary_search_by(|it| (*it.descriptor.name).cmp(name)).is_ok();
+            plugins.iter_mut().for_each(|plugin| plugin.metrics.retain(|metric| is_exported(&metric.name)));
+        }
+        plugins
     }
 
     pub(super) fn each(&self, visit: impl FnMut(&PluginStatus)) {

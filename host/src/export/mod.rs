@@ -1,9 +1,10 @@
-//! Exporters: OTLP, the Prometheus endpoint and the terminal.
+//! Exporters: OTLP, the Prometheus endpoint, the status page and the terminal.
 
 mod connections;
 mod gzip;
 mod health;
 mod otlp;
+mod page;
 pub mod print;
 mod prometheus;
 mod server;
@@ -13,9 +14,11 @@ use std::net::SocketAddr;
 use opentelemetry::metrics::Meter;
 use tokio::task::JoinSet;
 
+pub use connections::Bounded;
 pub use otlp::{Sink, probe};
 
 use self::health::Health;
+use self::page::Recent;
 use crate::config::Settings;
 use crate::series::Feed;
 
@@ -33,11 +36,17 @@ impl Outlets {
     pub async fn start(settings: &Settings, feed: Feed, routes: axum::Router) -> anyhow::Result<Self> {
         let health = Health::new(settings);
         let (mut address, mut server) = (None, JoinSet::new());
-        if let Some(listener) = server::bind(settings.listen).await? {
+        let listener = server::bind(settings.listen).await?;
+        let mut exporter = otlp::Exporter::start(settings, &health)?;
+        if let Some(listener) = listener {
             address = Some(listener.local_addr()?);
-            server.spawn(server::serve(listener, feed, health.clone(), settings.resource.clone(), routes));
+            let recent = Recent::new(settings.export_interval);
+            exporter.sink.recent = Some(recent.clone());
+            let page = page::routes(settings, feed.clone(), recent.clone(), health.clone(), exporter.standings.clone());
+            let resource = settings.resource.clone();
+            server.spawn(server::serve(listener, feed, recent, health.clone(), resource, routes.merge(page)));
         }
-        Ok(Self { exporter: otlp::Exporter::start(settings, &health)?, health, address, server })
+        Ok(Self { exporter, health, address, server })
     }
 
     /// The meter for the agent's own `gpulse.*` metrics. Callbacks run on the runtime's thread, and must not wait.

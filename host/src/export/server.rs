@@ -10,6 +10,7 @@ use axum::extract::{ConnectInfo, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT, VARY};
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ use tokio::net::TcpListener;
 use super::connections::Bounded;
 use super::gzip;
 use super::health::Health;
+use super::page::Recent;
 use super::prometheus::{self, Cursors};
 use crate::config::Listen;
 use crate::series::{Feed, Stalled};
@@ -32,7 +34,8 @@ pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
     let fix = "choose another address with --listen or GPULSE_LISTEN, or `off`";
     match (TcpListener::bind(address).await, listen) {
         (Ok(listener), _) => {
-            tracing::info!("serving http://{}/metrics", listener.local_addr()?);
+            let address = listener.local_addr()?;
+            tracing::info!("serving http://{address}/metrics and the status page at http://{address}/");
             Ok(Some(listener))
         }
         (Err(error), Listen::Named(_)) => bail!("cannot listen on {address}: {error}; {fix}"),
@@ -45,14 +48,22 @@ pub async fn bind(listen: Listen) -> Result<Option<TcpListener>> {
 
 struct Pages {
     feed: Feed,
+    recent: Recent,
     health: Health,
     resource: Attributes,
     cursors: Mutex<Cursors>,
     collisions: Mutex<HashSet<Arc<str>>>,
 }
 
-pub async fn serve(listener: TcpListener, feed: Feed, health: Health, resource: Attributes, routes: Router) {
-    let pages = Pages { feed, health, resource, cursors: Mutex::default(), collisions: Mutex::default() };
+pub async fn serve(
+    listener: TcpListener,
+    feed: Feed,
+    recent: Recent,
+    health: Health,
+    resource: Attributes,
+    routes: Router,
+) {
+    let pages = Pages { feed, recent, health, resource, cursors: Mutex::default(), collisions: Mutex::default() };
     let router = Router::new().route("/metrics", get(metrics)).route("/healthz", get(healthz));
     let router = router.with_state(Arc::new(pages)).merge(routes);
     // axum gives handlers the client's address only for its own kinds of listener, of which a tapped one is one.
@@ -79,6 +90,7 @@ async fn metrics(
         Ok(snapshot) => snapshot,
         Err(stalled) => return unavailable(stalled),
     };
+    pages.recent.snapshot(&snapshot);
     let user_agent = headers.get(USER_AGENT).map_or(&[][..], |agent| agent.as_bytes());
     let cursor = pages.cursors.lock().advance(client.ip(), user_agent, snapshot.time);
     let own = pages.health.metrics();
@@ -91,11 +103,16 @@ async fn metrics(
             );
         }
     }
-    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8"), (VARY, "accept-encoding")];
-    if accepts_gzip(&headers) {
-        (kind, [(CONTENT_ENCODING, "gzip")], gzip::compress(page.text.as_bytes())).into_response()
+    compressed("text/plain; version=0.0.4; charset=utf-8", page.text.into(), &headers)
+}
+
+/// A reply of the type `kind`, gzipped if the `request` allows it.
+pub fn compressed(kind: &'static str, body: Bytes, request: &HeaderMap) -> Response {
+    let kind = [(CONTENT_TYPE, kind), (VARY, "accept-encoding")];
+    if accepts_gzip(request) {
+        (kind, [(CONTENT_ENCODING, "gzip")], gzip::compress(&body)).into_response()
     } else {
-        (kind, page.text).into_response()
+        (kind, body).into_response()
     }
 }
 

@@ -41,6 +41,7 @@ pub(super) struct Exported {
     forms: BTreeMap<Arc<str>, (u64, Arc<str>)>,
     /// The time of the last snapshot.
     time: Timestamp,
+    mapped_since: Timestamp,
     /// The outputs from this position on are new since then.
     known: usize,
     pub conflicts: Vec<String>,
@@ -172,11 +173,12 @@ impl Exported {
         });
         self.forms.clear();
         (self.time, self.known) = (time, self.outputs.len());
-        Snapshot { time, metrics: metrics.into_values().collect() }
+        Snapshot { time, mapped_since: self.mapped_since, metrics: metrics.into_values().collect() }
     }
 
     /// Hides every series until the mappers, which have just changed, lead to it again. It may hold what they remove.
     pub fn doubt(&mut self) {
+        self.mapped_since = Timestamp::now();
         self.outputs.values_mut().for_each(|output| output.is_in_doubt = true);
     }
 }

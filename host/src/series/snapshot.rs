@@ -9,6 +9,8 @@ use crate::table::{Attributes, Timestamp};
 pub struct Snapshot {
     /// Later than that of every earlier snapshot, even if the clock was set back.
     pub time: Timestamp,
+    /// When the mappers last changed. What was mapped before then may hold what they now remove.
+    pub mapped_since: Timestamp,
     /// Sorted by name. A name stands more than once only after its kind, unit or bounds changed,
     /// and then all but one of its entries hold only ended points.
     pub metrics: Vec<Metric>,

@@ -62,7 +62,7 @@ fn localhost_in_a_container_is_explained_once() {
             ("container", "podman"),
         ]);
         rig.export(Clock::new().at(1), [gauge("beat", 1.0)]);
-        assert!(rig.warning().contains("localhost is the container itself"));
+        crate::support::agent::assert_has(&rig.warning(), &["localhost is the container itself", "--network=host"]);
         let failures = || rig.scraped("gpulse_export_failures_total{signal=\"metrics\"}").filter(|count| *count >= 3.0);
         crate::support::agent::eventually("three attempts", failures);
         assert_eq!(rig.warnings().len(), 1);

@@ -156,7 +156,7 @@ impl Clock {
 pub fn snapshot(time: Timestamp, metrics: impl Into<Vec<Metric>>) -> Arc<Snapshot> {
     let mut metrics = metrics.into();
     metrics.sort_by(|a, b| a.descriptor.name.cmp(&b.descriptor.name));
-    Arc::new(Snapshot { time, metrics })
+    Arc::new(Snapshot { time, metrics, ..Snapshot::default() })
 }
 
 pub fn attributes(pairs: &[(&str, &str)]) -> Attributes {

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::link::{Link, Receipt};
 use super::problem::{Cause, Problem};
 use super::queue::{Batch, Loss, Queue};
+use super::standing::Standing;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -22,6 +23,7 @@ const LAST_BACKOFF: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(10 * 60);
 
 pub struct Courier {
+    pub standing: Standing,
     link: Link,
     queue: Arc<Queue>,
     in_container: bool,
@@ -35,7 +37,8 @@ pub struct Courier {
 
 impl Courier {
     pub fn new(link: Link, queue: Arc<Queue>, in_container: bool) -> Self {
-        Self { link, queue, in_container, warned: HashMap::new(), failing: false, lacks_logs: false, failures: None }
+        let (standing, warned) = (Standing::new(&link.endpoint), HashMap::new());
+        Self { standing, link, queue, in_container, warned, failing: false, lacks_logs: false, failures: None }
     }
 
     /// Runs until `stopping` is set and the queue is empty or cannot be delivered.
@@ -101,6 +104,7 @@ impl Courier {
 
     fn accepted(&mut self, batch: &Batch, Receipt { rejected, remark }: Receipt) {
         self.failures = Some(0);
+        self.standing.accepted();
         self.queue.tally.sent(batch.items - rejected);
         if rejected > 0 {
             self.queue.tally.dropped(rejected, Loss::Rejected);
@@ -120,6 +124,7 @@ impl Courier {
         // A server can close an idle connection just as it is used again. That needs no warning if the retry works.
         let is_blip = self.failures == Some(0) && problem.retry.is_some();
         self.failures = self.failures.map(|count| count.saturating_add(1));
+        self.standing.failed(problem, &self.link.endpoint, self.in_container);
         let is_news = if lacks_logs {
             !std::mem::replace(&mut self.lacks_logs, true)
         } else {

@@ -15,6 +15,7 @@ mod probe;
 mod problem;
 mod queue;
 pub(super) mod sdk;
+mod standing;
 mod stream;
 mod wire;
 
@@ -27,6 +28,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
 pub use probe::probe;
+pub use standing::{Outcome, Standing};
 
 use self::courier::Courier;
 use self::events::Events;
@@ -34,6 +36,7 @@ use self::link::Link;
 use self::queue::{Loss, Queue};
 use self::stream::Stream;
 use super::health::Health;
+use super::page::Recent;
 use crate::config::Settings;
 use crate::series::{Event, Snapshot};
 use crate::table::Attributes;
@@ -51,11 +54,14 @@ const FLUSH_TIME: Duration = Duration::from_secs(5);
 pub struct Sink {
     snapshots: Option<(mpsc::Sender<Arc<Snapshot>>, Arc<Queue>)>,
     events: Option<(mpsc::Sender<Event>, Arc<Queue>)>,
+    /// The status page's memory, if there is a page.
+    pub(super) recent: Option<Recent>,
 }
 
 impl Sink {
     /// Pushes the snapshot's series. A snapshot that is not newer than the last is skipped.
     pub fn export(&self, snapshot: Arc<Snapshot>) {
+        self.recent.iter().for_each(|recent| recent.snapshot(&snapshot));
         if let Some((sender, queue)) = &self.snapshots
             && let Err(unsent) = sender.try_send(snapshot)
         {
@@ -65,6 +71,7 @@ impl Sink {
     }
 
     pub fn event(&self, event: Event) {
+        self.recent.iter().for_each(|recent| recent.event(&event));
         if let Some((sender, queue)) = &self.events
             && sender.try_send(event).is_err()
         {
@@ -97,6 +104,7 @@ impl Stage {
 
 pub struct Exporter {
     pub sink: Sink,
+    pub standings: Vec<Standing>,
     encoders: Stage,
     couriers: Stage,
     queues: Vec<Arc<Queue>>,
@@ -105,8 +113,8 @@ pub struct Exporter {
 impl Exporter {
     /// Starts the tasks of each signal that has an endpoint. Nothing is resolved or contacted yet.
     pub fn start(settings: &Settings, health: &Health) -> anyhow::Result<Self> {
-        let mut exporter =
-            Self { sink: Sink::default(), encoders: Stage::new(), couriers: Stage::new(), queues: Vec::new() };
+        let (sink, standings, queues) = Default::default();
+        let mut exporter = Self { sink, standings, encoders: Stage::new(), couriers: Stage::new(), queues };
         let (metrics, logs) = Link::pair(&settings.otlp);
         if let Some(link) = metrics {
             let every = humantime::format_duration(settings.export_interval);
@@ -143,6 +151,7 @@ impl Exporter {
     fn open(&mut self, link: Link, capacity: usize, settings: &Settings, health: &Health) -> Arc<Queue> {
         let queue = Queue::new(link.endpoint.signal, capacity, &health.meter());
         let courier = Courier::new(link, queue.clone(), problem::in_container(&settings.environment));
+        self.standings.push(courier.standing.clone());
         self.couriers.tasks.spawn(courier.run(self.couriers.stopping.subscribe()));
         self.queues.push(queue.clone());
         queue

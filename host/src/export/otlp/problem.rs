@@ -97,7 +97,7 @@ impl Problem {
             Cause::Setup => format!("check OTEL_EXPORTER_OTLP_CERTIFICATE, {mutual}"),
             Cause::Unreachable if in_container && is_loopback(endpoint) => format!(
                 "inside a container, localhost is the container itself: in {origin}, name the receiver's service, \
-                 the node's address or host.docker.internal"
+                 the node's address or host.docker.internal, or run the container with --network=host"
             ),
             Cause::Unreachable => format!("check that the receiver is running, and the host and port in {origin}"),
             Cause::Unresolved => format!("check the host name in {origin}"),

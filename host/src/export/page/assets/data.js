@@ -1,0 +1,108 @@
+// What the agent says. `document.rs` and `agent/status.rs` are the other end. Times are the agent's, in Unix seconds.
+
+/** @typedef {Record<string, string | undefined>} Attributes */
+/** @typedef {{attributes: Attributes, value: number, buckets?: number[]}} Point */
+/**
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} kind
+ * @property {string} unit
+ * @property {string} description
+ * @property {string} plugin
+ * @property {number[]} bounds
+ * @property {number} series How many there are. `points` can hold fewer.
+ * @property {Point[]} points
+ */
+/** @typedef {{name: string, attributes: Attributes, values: (number | null)[]}} Track Its values end with `times`. */
+/** @typedef {{time: number, name: string, severity: "info" | "warn" | "error", message: string, attributes: Attributes}} Entry */
+/**
+ * @typedef {object} Export
+ * @property {string} signal
+ * @property {string} endpoint
+ * @property {string} protocol
+ * @property {number | null} accepted
+ * @property {string | null} problem
+ * @property {string | null} hint
+ * @property {boolean} unwanted
+ */
+/**
+ * @typedef {object} Plugin
+ * @property {string} name
+ * @property {string} state
+ * @property {string | null} world
+ * @property {string | null} source
+ * @property {string | null} version
+ * @property {string | null} summary
+ * @property {string | null} hash
+ * @property {string | null} last_error
+ * @property {number} tick_seconds
+ * @property {number} memory_bytes
+ * @property {number} traps
+ * @property {number} swaps
+ */
+/**
+ * @typedef {object} Data
+ * @property {{host: string, version: string, cluster: boolean, simulated: boolean, started: number, export_interval: number}} agent
+ * @property {number} now
+ * @property {string | null} stalled
+ * @property {number | null} mapped_since
+ * @property {Metric[]} metrics
+ * @property {number[]} times
+ * @property {Track[]} tracks
+ * @property {Entry[]} events
+ * @property {Export[]} exports
+ * @property {Plugin[]} plugins
+ * @property {number} [lastHeard] When the agent last answered, if it does not now.
+ */
+
+/** Longer than the agent waits for its own sampling loop. */
+const PATIENCE_MS = 12_000;
+
+/** @param {string} path */
+async function json(path) {
+  const reply = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!reply.ok) throw new Error(`${path} answered ${reply.status}`);
+  return reply.json();
+}
+
+/** @param {{all: string[], history: string[]}} wishes @returns {Promise<Data>} */
+export async function load({ all, history }) {
+  const data = await json(`page/data?all=${all.join()}&history=${history.join()}`);
+  return { ...data, plugins: await json("plugins") };
+}
+
+/** What is still true of `data` once the agent has not answered for `seconds`: only the past.
+ * @param {Data} data @param {number} seconds @returns {Data} */
+export const unanswered = (data, seconds) => ({
+  ...data,
+  now: data.now + seconds,
+  lastHeard: data.now,
+  metrics: [],
+  exports: [],
+  plugins: [],
+});
+
+/** @param {Attributes} attributes @param {Attributes} wanted */
+export const matches = (attributes, wanted) => Object.entries(wanted).every(([key, value]) => attributes[key] === value);
+
+/** A metric's points. Of one that was cut short it gives none, since their sum would be false.
+ * @param {Data} data @param {string} name @param {Attributes} where */
+export function points(data, name, where = {}) {
+  const metric = data.metrics.find((metric) => metric.name === name && metric.points.length === metric.series);
+  return metric?.points.filter((point) => matches(point.attributes, where)) ?? [];
+}
+
+/** The sum of the values that are known, if any is. @param {(number | undefined)[]} values */
+export function sum(values) {
+  const known = values.filter((value) => value !== undefined);
+  return known.length > 0 ? known.reduce((a, b) => a + b) : undefined;
+}
+
+/** @param {Data} data @param {string} name @param {Attributes} where */
+export const total = (data, name, where = {}) => sum(points(data, name, where).map((point) => point.value));
+
+/** @param {number | undefined} part @param {number | undefined} whole */
+export const share = (part, whole) => (part === undefined || !whole ? undefined : part / whole);
+
+/** Orders text with the numbers in it by value. */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;

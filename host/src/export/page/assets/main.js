@@ -1,0 +1,110 @@
+// Asks the agent for its data while the page is in view, and shows it.
+
+import { cards } from "./cards.js";
+import { Charts } from "./chart.js";
+import { clusterSections, clusterVerdict } from "./cluster.js";
+import { load, unanswered } from "./data.js";
+import { badge, empty, h, patch } from "./dom.js";
+import { events } from "./events.js";
+import { exportState } from "./exports.js";
+import { clock, duration, joined } from "./format.js";
+import { findGpus } from "./gpus.js";
+import { WISHES } from "./names.js";
+import { nodeVerdict, outage, overview } from "./overview.js";
+import { plugins } from "./plugins.js";
+import { distribution, idleness } from "./usage.js";
+
+/** @import {Data} from "./data.js" */
+
+/** Seconds between two questions. The agent takes a new snapshot at most every five, and a cluster's is costly. */
+const PAUSE = { node: 5, cluster: 30, retry: 2 };
+
+const page = /** @type {HTMLElement} */ (document.getElementById("page"));
+const tip = /** @type {HTMLElement} */ (document.getElementById("tip"));
+/** @type {Charts | undefined} */
+let charts;
+
+/** @param {Data} data */
+function masthead({ agent, now, lastHeard, stalled }) {
+  const pulse = lastHeard ? badge("error", "No answer") : badge(stalled ? "error" : "ok", `${stalled ? "Stalled" : "Live"} · ${clock(now)}`);
+  return h(
+    "header.masthead",
+    {},
+    h("span.brand", {}, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), "gpulse"),
+    h("span.host", {}, joined(agent.host, agent.cluster && "cluster role")),
+    agent.simulated && h("span.simulated", { title: "These values come from --demo, not from real devices." }, "Simulated data"),
+    pulse,
+  );
+}
+
+/** @param {Data} data */
+function show(data) {
+  const [{ agent }, gpus, trouble] = [data, findGpus(data), outage(data)];
+  const verdict = trouble ?? (agent.cluster ? clusterVerdict(data) : nodeVerdict(data, gpus));
+  const isNode = !agent.cluster && !trouble && gpus.length > 0;
+  charts = new Charts(data);
+  const main = h(
+    "main",
+    {},
+    overview(data, verdict),
+    agent.cluster ? !trouble && clusterSections(data) : (!trouble || gpus.length > 0) && cards(data, gpus, charts),
+    h(
+      "div.columns",
+      {},
+      isNode && [distribution(data, gpus), idleness(data, gpus)],
+      events(data, gpus),
+      !data.lastHeard && exportState(data),
+    ),
+    !data.lastHeard && plugins(data),
+  );
+  const age = !data.lastHeard && `running for ${duration(data.now - agent.started)}`;
+  patch(page, [masthead(data), main, h("footer.note", {}, joined(`gpulse ${agent.version}`, age))]);
+  document.title = joined(agent.simulated && "Simulated", verdict.headline, agent.host, "gpulse");
+}
+
+/** Resolves once the page is in view. Until it has fresh data, what it shows is then greyed out. */
+async function inView() {
+  while (document.hidden) {
+    page.classList.add("outdated");
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+  }
+}
+
+async function follow() {
+  /** @type {{data: Data, at: number} | undefined} */
+  let heard;
+  for (;;) {
+    await inView();
+    const data = await load(WISHES).catch(() => undefined);
+    if (data) heard = { data, at: Date.now() };
+    try {
+      if (heard) show(data ?? unanswered(heard.data, (Date.now() - heard.at) / 1000));
+      else patch(page, [empty("The agent is not answering. This page keeps trying.")]);
+    } catch (error) {
+      // Old readings must not stay up as if they were live.
+      patch(page, [empty(`This page cannot show the agent's data: ${error}. If the agent was upgraded, reload it.`)]);
+      reportError(error);
+    }
+    page.classList.remove("outdated");
+    const isReady = data?.plugins.every((plugin) => plugin.state !== "loading");
+    const seconds = isReady ? PAUSE[data?.agent.cluster ? "cluster" : "node"] : PAUSE.retry;
+    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+  }
+}
+
+/** Shows the value under the pointer. @param {PointerEvent} event */
+function point({ target, clientX }) {
+  const chart = target instanceof Element ? target.closest("[data-chart]") : null;
+  const box = chart?.getBoundingClientRect();
+  const text = box && charts?.readout(Number(chart?.getAttribute("data-chart")), (clientX - box.left) / box.width);
+  tip.hidden = !text;
+  if (!box || !text) return;
+  tip.textContent = text;
+  const left = Math.min(clientX - tip.offsetWidth / 2, document.documentElement.clientWidth - tip.offsetWidth - 4);
+  tip.style.left = `${Math.max(4, left)}px`;
+  tip.style.top = `${scrollY + box.top - tip.offsetHeight - 4}px`;
+}
+
+document.addEventListener("pointermove", point);
+document.addEventListener("pointerdown", point);
+follow();

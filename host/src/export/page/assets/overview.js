@@ -1,0 +1,113 @@
+// The top of the page: one sentence on how things stand, what needs attention, and a few totals.
+
+import { share, sum, total } from "./data.js";
+import { h } from "./dom.js";
+import { UNKNOWN, bytes, clock, count, duration, number, percent, watts } from "./format.js";
+import { NODE } from "./names.js";
+import { idleAllocations } from "./usage.js";
+
+/** @import {Data} from "./data.js" */
+/** @import {Tone} from "./dom.js" */
+/** @import {Gpu} from "./gpus.js" */
+
+/** @typedef {{tone: Tone, text: string, anchor?: string}} Finding */
+/** @typedef {{label: string, value: string, note: string}} Tile */
+/** @typedef {{tone: Tone, headline: string, findings: Finding[], tiles: Tile[]}} Verdict */
+
+/** @type {Tone[]} */
+const WORST_FIRST = ["error", "warn", "info", "quiet", "ok"];
+const MOST_FINDINGS = 8;
+
+/** The verdict on an agent that gives no readings, if this is one. @param {Data} data @returns {Verdict | undefined} */
+export function outage({ lastHeard, stalled, now }) {
+  /** @param {string} headline @param {string} text @returns {Verdict} */
+  const verdict = (headline, text) => ({ tone: "error", headline, findings: [{ tone: "error", text }], tiles: [] });
+  if (lastHeard) {
+    const when = `${clock(lastHeard)}, ${duration(now - lastHeard)} ago`;
+    return verdict("The agent is not answering", `It was last heard at ${when}. This page keeps trying.`);
+  }
+  return stalled ? verdict("The agent is not sampling", `There are no readings: ${stalled}. See its log.`) : undefined;
+}
+
+/** @param {Data} data @param {Gpu[]} gpus @returns {Verdict} */
+export function nodeVerdict(data, gpus) {
+  const ailing = gpus.filter((gpu) => ["warn", "error"].includes(gpu.health().tone));
+  const healthy = gpus.filter((gpu) => gpu.health().tone === "ok").length;
+  /** @type {Finding[]} */
+  const findings = ailing.map((gpu) => {
+    const { tone, text } = gpu.health();
+    const faults = gpu.faults();
+    const causes = faults.map((fault) => fault.cause).filter((cause) => cause !== text.toLowerCase());
+    const actions = [...new Set(faults.map((fault) => fault.action).filter(Boolean))];
+    const advice = actions.length > 0 ? ` Advice: ${actions.join(", ")}.` : "";
+    return { tone, anchor: gpu.anchor, text: `${gpu.label}: ${[text.toLowerCase(), ...causes].join(", ")}.${advice}` };
+  });
+  const tone = WORST_FIRST.find((tone) => findings.some((finding) => finding.tone === tone));
+  for (const { device, holder, seconds } of idleAllocations(gpus).filter((it) => it.isFlagged)) {
+    const text = `${device}: idle for ${duration(seconds)}${holder ? `, held by ${holder}` : ""}.`;
+    findings.push({ tone: "info", anchor: "idle", text });
+  }
+
+  const all = count(gpus.length, "GPU");
+  let headline = gpus.length === 1 ? "The GPU is healthy" : `All ${all} are healthy`;
+  if (gpus.length === 0) headline = "No GPU is reporting";
+  else if (ailing.length > 0) headline = `${ailing.length} of ${all} need${ailing.length === 1 ? "s" : ""} attention`;
+  else if (healthy < gpus.length) headline = `${all}, ${healthy > 0 ? `${gpus.length - healthy} ` : ""}of unknown health`;
+  const isFine = healthy > 0 && healthy === gpus.length;
+  return { tone: tone ?? (isFine ? "ok" : "quiet"), headline, findings, tiles: gpus.length > 0 ? tiles(data, gpus) : [] };
+}
+
+/** @param {Data} data @param {Gpu[]} gpus @returns {Tile[]} */
+function tiles(data, gpus) {
+  /** The sum over the GPUs that have the reading, and of their limits if each of them has one.
+   * @param {Parameters<Gpu["reading"]>[0]} what @param {typeof what} [limit] */
+  const summed = (what, limit) => {
+    const read = gpus.filter((gpu) => gpu.reading(what).value !== undefined);
+    const limits = read.map((gpu) => limit && gpu.reading(limit).value);
+    const value = sum(read.map((gpu) => gpu.reading(what).value));
+    return { value, gpus: read.length, limit: limits.includes(undefined) ? undefined : sum(limits) };
+  };
+  /** @param {string} label @param {ReturnType<typeof summed>} it @param {import("./format.js").Format} format */
+  const tile = (label, it, format) => {
+    const notes = [it.limit && `of ${format(it.limit)}`, it.gpus < gpus.length && `on ${count(it.gpus, "GPU")}`];
+    return { label, value: format(it.value), note: it.gpus > 0 ? notes.filter(Boolean).join(" ") : "no reading" };
+  };
+  const [busy, idle] = [summed("utilization"), total(data, NODE.idleGpus)];
+  const mean = busy.gpus > 0 ? `mean of ${count(busy.gpus, "GPU")}` : "no reading";
+  return [
+    { label: "Utilization", value: percent(share(busy.value, busy.gpus)), note: mean },
+    tile("Memory", summed("memory", "memoryLimit"), bytes),
+    tile("Power", summed("power", "powerLimit"), watts),
+    { label: "Flagged idle", value: number(idle), note: number(idle) === UNKNOWN ? "no reading" : `of ${count(gpus.length, "GPU")}` },
+  ];
+}
+
+/** What is wrong with the agent itself. @param {Data} data @returns {Finding[]} */
+function agentFindings({ plugins, exports }) {
+  const broken = plugins.filter((plugin) => ["quarantined", "rejected", "restarting"].includes(plugin.state));
+  const failing = exports.filter((it) => it.problem && !it.unwanted);
+  /** @param {string} anchor @param {string} text @returns {Finding} */
+  const finding = (anchor, text) => ({ tone: "warn", anchor, text });
+  return [
+    ...failing.map(({ signal, endpoint }) => finding("export", `The export of ${signal} to ${endpoint} is failing.`)),
+    ...broken.map(({ name, state }) => finding("plugins", `The plugin ${name} is ${state}.`)),
+  ];
+}
+
+/** @param {Data} data @param {Verdict} verdict */
+export function overview(data, { tone, headline, findings, tiles }) {
+  const all = [...findings, ...agentFindings(data)];
+  all.sort((a, b) => WORST_FIRST.indexOf(a.tone) - WORST_FIRST.indexOf(b.tone));
+  const rest = all.splice(MOST_FINDINGS).length;
+  if (rest > 0) all.push({ tone: "quiet", text: `And ${rest} more, below.` });
+  const items = all.map(({ tone, text, anchor }) => h(`li.${tone}`, {}, anchor ? h("a", { href: `#${anchor}` }, text) : text));
+  const figures = tiles.map(({ label, value, note }) =>
+    h("li", {}, h("span.label", {}, label), h("b", {}, value), h("span.note", {}, note)),
+  );
+  return h(
+    "section",
+    { id: "overview", "data-key": "overview" },
+    h("div.verdict", {}, h(`h1.${tone}`, { "aria-live": "polite" }, headline), h("ul.findings", {}, items)),
+    figures.length > 0 && h("ul.tiles", {}, figures),
+  );
+}

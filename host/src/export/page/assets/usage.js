@@ -1,0 +1,76 @@
+// How well the GPUs are used: the distribution of their utilization, and allocations that are idle.
+
+import { bar, shade } from "./chart.js";
+import { byName, points, share, sum } from "./data.js";
+import { badge, empty, h, section, table } from "./dom.js";
+import { UNKNOWN, count, duration, joined, number, percent } from "./format.js";
+import { owner } from "./gpus.js";
+import { NODE } from "./names.js";
+
+/** @import {Attributes, Data} from "./data.js" */
+/** @import {Gpu} from "./gpus.js" */
+
+/** A shorter pause, in seconds, is part of ordinary work. */
+const SHORTEST_IDLENESS = 10;
+
+/** @param {Data} data @param {Gpu[]} gpus */
+export function distribution(data, gpus) {
+  const bands = points(data, NODE.bands).map((it) => ({ name: it.attributes["gpu.utilization.band"] ?? "", gpus: it.value }));
+  bands.sort((a, b) => byName(a.name, b.name));
+  const now = bands.map(({ name, gpus }, step) =>
+    h("li", {}, h("b", {}, count(gpus, "GPU")), h(`span.key.${shade(step, bands.length)}`, {}, `${name.replace("-", "–")}%`)),
+  );
+
+  const edges = [0, ...(data.metrics.find((metric) => metric.name === NODE.samples)?.bounds ?? []), 1];
+  const spreads = gpus.flatMap((gpu) =>
+    gpu.points(NODE.samples).map(({ buckets = [], value }) => {
+      const parts = buckets.map((samples, step) => {
+        const part = share(samples, sum(buckets));
+        const title = `${percent(part)} of samples from ${percent(edges[step])} to ${percent(edges[step + 1])}`;
+        return { share: part, colour: shade(step, buckets.length), title };
+      });
+      const mean = h("span.note.number", {}, `mean ${percent(share(value, sum(buckets)))}`);
+      return h("li", {}, h("a", { href: `#${gpu.anchor}` }, gpu.label), bar(...parts), mean);
+    }),
+  );
+  const content = [now.length > 0 && h("ul.bands", {}, now), spreads.length > 0 && h("ul.spreads", {}, spreads)];
+  const none = empty("No readings. They come from the plugin `utilization-distribution`.");
+  const panel = h("div.panel", {}, content.some(Boolean) ? content : none);
+  return section("distribution", "Utilization distribution", "Now, and over every sample", panel);
+}
+
+/** Each holder that has been idle for a while, the longest first. @param {Gpu[]} gpus */
+export function idleAllocations(gpus) {
+  const all = gpus.flatMap((gpu) => {
+    const place = (/** @type {Attributes} */ it) => ({ "gpu.partition.index": it["gpu.partition.index"] });
+    const holders = gpu.points(NODE.holderIdleDuration);
+    // What no scheduler has handed out is held by its processes.
+    const devices = gpu.points(NODE.idleDuration);
+    const unscheduled = devices.filter((it) => gpu.points(NODE.holderIdleDuration, place(it.attributes)).length === 0);
+    return [...holders, ...unscheduled].map(({ attributes: it, value }) => {
+      const users = gpu.points(NODE.processMemory, place(it)).map((process) => owner(process.attributes));
+      return {
+        gpu,
+        device: joined(gpu.label, it["gpu.partition.shape"]),
+        holder: owner(it) || [...new Set(users)].filter(Boolean).join(", "),
+        seconds: value,
+        isFlagged: gpu.points(NODE.idleFlag, place(it))[0]?.value === 1,
+      };
+    });
+  });
+  return all.filter((it) => it.isFlagged || it.seconds >= SHORTEST_IDLENESS).sort((a, b) => b.seconds - a.seconds);
+}
+
+/** @param {Data} data @param {Gpu[]} gpus */
+export function idleness(data, gpus) {
+  const rows = idleAllocations(gpus).map(({ gpu, device, holder, seconds, isFlagged }) => [
+    h("a", { href: `#${gpu.anchor}` }, device),
+    holder || UNKNOWN,
+    badge(isFlagged ? "warn" : "quiet", duration(seconds)),
+  ]);
+  const isKnown = points(data, NODE.idleDuration).length > 0;
+  const none = isKnown ? "No allocation is idle." : "No readings. They come from the plugin `idle-allocated`.";
+  const content = rows.length > 0 ? table(["GPU", "Held by", "Idle for#"], rows) : empty(none);
+  const note = rows.length > 0 ? `${number(rows.length)} held and unused` : "";
+  return section("idle", "Idle allocations", note, h("div.panel", {}, content));
+}
