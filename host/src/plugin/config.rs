@@ -1,19 +1,21 @@
 //! `NAME.toml`: the keys that the host reads, and the rest, which are the plugin's settings.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Value;
 
+use super::remote::{Address, parse_hash};
 use super::{Limits, World};
 use crate::config::nearest;
 use crate::table::{Column, TableKind};
 
 /// The keys that the host reads.
-pub(super) const HOST_KEYS: [&str; 5] = ["enabled", "priority", "grants", "limits", "world"];
-/// Keys that no plugin can declare, so that a later host can give them a meaning.
-pub(super) const RESERVED_KEYS: [&str; 3] = ["url", "sha256", "gpulse"];
+pub(super) const HOST_KEYS: [&str; 7] = ["enabled", "priority", "grants", "limits", "world", "url", "sha256"];
+/// The table for the host's further keys, which a plugin could otherwise have taken for its own.
+pub(super) const RESERVED_KEYS: [&str; 1] = ["gpulse"];
 
 /// What the operator lets a plugin see beyond the ordinary columns.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +54,11 @@ pub struct PluginConfig {
     pub limits: Limits,
     /// The world that the operator expects, so that a mapper is known as one even if its file is damaged.
     pub world: Option<World>,
+    /// Where the code can be downloaded.
+    pub url: Option<Address>,
+    /// The hash that the code must have, wherever it comes from.
+    pub sha256: Option<String>,
+    pub ca_file: Option<PathBuf>,
     /// The plugin's own settings.
     pub values: BTreeMap<String, Value>,
     /// A bundled plugin's defaults for those, which a replacement need not declare.
@@ -112,7 +119,15 @@ impl PluginConfig {
                         self.limits.set(&normal(&key), &scalar(&value).with_context(|| format!("`limits.{key}`"))?)?;
                     }
                 }
-                ("limits", _) => bail!("`limits` is a table; write `[limits]` and then its keys"),
+                ("gpulse", Value::Table(further)) => {
+                    for (key, value) in further {
+                        let otherwise = "if it is another setting, write it above `[gpulse]`";
+                        let is_known = normal(&key) == "ca_file";
+                        ensure!(is_known, "unknown key `gpulse.{key}`; the only one is `gpulse.ca_file`; {otherwise}");
+                        self.ca_file = Some(scalar(&value).context("`gpulse.ca_file`")?.into());
+                    }
+                }
+                ("limits" | "gpulse", _) => bail!("`{key}` is a table; write `[{key}]` and then its keys"),
                 (key, value) if HOST_KEYS.contains(&key) => {
                     self.set(key, &value).with_context(|| format!("`{key}`"))?
                 }
@@ -123,6 +138,8 @@ impl PluginConfig {
                 }
             }
         }
+        let is_verifiable = self.url.is_none() || self.sha256.is_some();
+        ensure!(is_verifiable, "`url` needs `sha256`, the file's hash as `sha256sum` prints it");
         Ok(())
     }
 
@@ -130,6 +147,8 @@ impl PluginConfig {
         match key {
             "enabled" => self.enabled = Some(boolean(&scalar(value)?)?),
             "priority" => self.priority = integer(&scalar(value)?)?,
+            "url" => self.url = Some(Address::parse(&scalar(value)?)?),
+            "sha256" => self.sha256 = Some(parse_hash(&scalar(value)?)?),
             "grants" => {
                 let mut grants = Grants::default();
                 list(value)?.iter().try_for_each(|grant| grants.add(grant))?;

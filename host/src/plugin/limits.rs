@@ -29,6 +29,7 @@ pub struct Limits {
     /// Log lines a minute.
     pub log_rate: usize,
     pub file_size: usize,
+    pub download_time: Duration,
     pub compile_time: Duration,
     pub compile_memory: usize,
 }
@@ -48,6 +49,7 @@ impl Default for Limits {
             event_rate: 600,
             log_rate: 120,
             file_size: 64 * MIB,
+            download_time: Duration::from_secs(300),
             compile_time: Duration::from_secs(180),
             compile_memory: 2048 * MIB,
         }
@@ -82,6 +84,7 @@ impl Limits {
             ("event_rate", Field::Count(&mut self.event_rate)),
             ("log_rate", Field::Count(&mut self.log_rate)),
             ("file_size", Field::Size(&mut self.file_size)),
+            ("download_time", Field::Time(&mut self.download_time)),
             ("compile_time", Field::Time(&mut self.compile_time)),
             ("compile_memory", Field::Size(&mut self.compile_memory)),
         ];

@@ -1,6 +1,7 @@
 //! One version of one plugin: its code, compiled and linked, with its settings.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use super::compile::Compiler;
 use super::imports::Guest;
 use super::imports::derive_world::DerivePluginPre;
 use super::imports::map_world::MapPluginPre;
+use super::remote::Address;
 use super::sandbox::{Allowances, Runtime, one_line};
 use super::{PluginConfig, Runtimes};
 use crate::config::{Environment, Settings};
@@ -68,9 +70,25 @@ impl World {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Bundled,
-    File(PathBuf),
+    File(Location),
     /// The state directory.
     Saved,
+}
+
+/// Where an operator's file is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    Path(PathBuf),
+    Url(Address),
+}
+
+impl Location {
+    pub fn display(&self) -> impl fmt::Display {
+        fmt::from_fn(move |f| match self {
+            Self::Path(path) => write!(f, "{}", path.display()),
+            Self::Url(address) => write!(f, "{address}"),
+        })
+    }
 }
 
 /// WebAssembly, and its SHA-256 in hex.

@@ -8,6 +8,6 @@ mod limits;
 mod mappers;
 mod reading;
 mod restarts;
-mod rig;
+pub mod rig;
 mod status;
 mod swaps;

@@ -2,6 +2,7 @@
 //!
 //! A version is read, compiled and tried in the background. Until it takes over, nothing about the running one changes.
 
+mod download;
 mod outcome;
 mod recipe;
 mod trial;
@@ -14,17 +15,20 @@ use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
 
-use self::outcome::{Refusal, stop};
-use self::recipe::{Choice, Recipe, Shelf, orphan};
+use self::download::Download;
+use self::outcome::Refusal;
+use self::recipe::{Choice, Recipe, Shelf};
 use self::trial::Tried;
 use super::pipeline::{Pipeline, Verdict};
 use super::{Span, State};
 use crate::config::Settings;
 use crate::plugin::directory::{self, Files, Listing};
+use crate::plugin::remote::{Remote, Setback};
 use crate::plugin::state_dir::{Keepsake, StateDir};
 use crate::plugin::{Failure, Origin, Platform, Version, bundled};
 
 pub struct Loader {
+    span: Span,
     shelf: Arc<Shelf>,
     platform: Arc<Platform>,
     entries: BTreeMap<Arc<str>, Entry>,
@@ -37,7 +41,10 @@ struct Entry {
     /// `None` while the plugin runs from the state directory because the plugin directory has not appeared.
     files: Option<Files>,
     has_had_file: bool,
+    /// Whether its code comes from a `url`. Settings that then lack one are a mistake, and not the plugin's removal.
+    is_remote: bool,
     attempt: Option<Attempt>,
+    download: Option<Download>,
     /// Whether the agent has just started and nothing has come of this plugin yet. A failure then has a fallback.
     is_starting: bool,
     /// Whether everything is withheld, because this is a mapper that has not loaded.
@@ -48,7 +55,23 @@ struct Entry {
 
 impl Entry {
     fn is_busy(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.task.is_some())
+        self.attempt.as_ref().is_some_and(|attempt| attempt.task.is_some()) || self.is_downloading()
+    }
+
+    /// A download that has failed once is not waited for.
+    fn is_downloading(&self) -> bool {
+        self.download.as_ref().is_some_and(Download::is_first_try)
+    }
+
+    fn runs(&self, id: tokio::task::Id) -> bool {
+        let attempting = self.attempt.as_ref().and_then(|attempt| attempt.task.as_ref());
+        attempting.into_iter().chain(self.download.as_ref().map(Download::task)).any(|task| task.id() == id)
+    }
+
+    /// Whether it has neither a file, nor a bundled plugin, nor a `url` that is known.
+    fn lacks_code(&self, name: &str) -> bool {
+        let Files { wasm, toml } = self.files.unwrap_or_default();
+        wasm.is_none() && bundled::named(name).is_none() && !(self.is_remote && toml.is_some())
     }
 }
 
@@ -60,7 +83,19 @@ struct Attempt {
     keepsake: Keepsake,
 }
 
+impl Attempt {
+    fn new(choice: Choice, task: AbortHandle) -> Self {
+        Self { choice, task: Some(task), version: None, keepsake: Keepsake::default() }
+    }
+}
+
 pub enum Step {
+    /// Settings without a file have been looked into.
+    Looked {
+        is_remote: bool,
+    },
+    Missing(Arc<Remote>),
+    Downloaded(Result<(), Setback>),
     /// There is nothing to be had from the choice.
     Nothing,
     Off(Keepsake),
@@ -78,7 +113,7 @@ pub enum News {
 /// The files that a version comes from, for a log line.
 fn origin(name: &str, origin: &Origin) -> String {
     match origin {
-        Origin::File(path) => path.display().to_string(),
+        Origin::File(location) => location.display().to_string(),
         Origin::Bundled => format!("the bundled {name}"),
         Origin::Saved => format!("the saved {name}"),
     }
@@ -93,10 +128,15 @@ async fn compile(
 ) -> Result<Step> {
     let read = move || (shelf.recipe(&name, files, choice), shelf.state_dir.as_ref().and_then(|it| it.state(&name)));
     let (recipe, state) = spawn_blocking(read).await?;
-    let Some(Recipe { sources, keepsake }) = recipe? else { return Ok(Step::Nothing) };
-    let Some(sources) = sources else { return Ok(Step::Off(keepsake)) };
-    let file = origin(&sources.name, &sources.origin);
-    Ok(Step::Compiled(Version::load(&platform, sources).await.context(file)?, keepsake, state))
+    Ok(match recipe? {
+        Recipe::Nothing => Step::Nothing,
+        Recipe::Off(keepsake) => Step::Off(keepsake),
+        Recipe::Missing(remote) => Step::Missing(remote),
+        Recipe::Ready(sources, keepsake) => {
+            let file = origin(&sources.name, &sources.origin);
+            Step::Compiled(Version::load(&platform, *sources).await.context(file)?, keepsake, state)
+        }
+    })
 }
 
 impl Loader {
@@ -126,7 +166,7 @@ impl Loader {
         }
         let platform = Platform::new(settings, pipeline.context.interval, pipeline.sampler.tables.clone())?;
         let listings = followed.map(|folder| directory::follow(folder, listing.clone())).transpose()?;
-        let mut loader = Self { shelf, platform, entries: BTreeMap::new(), steps: JoinSet::new(), listings };
+        let mut loader = Self { span, shelf, platform, entries: BTreeMap::new(), steps: JoinSet::new(), listings };
         for name in names {
             let files = listing.as_ref().map(|listing| listing.get(&name).copied().unwrap_or_default());
             let files = files.or_else(|| (!saved.contains(&name)).then(Files::default));
@@ -135,22 +175,24 @@ impl Loader {
             if is_barrier {
                 pipeline.mappers.install(&name, None, &mut pipeline.context);
             }
-            let entry =
-                Entry { files, has_had_file: files.is_none(), is_starting: true, is_barrier, ..Entry::default() };
+            let has_only_settings = files.is_some_and(|files| files.toml.is_some() && files.wasm.is_none());
+            let (has_had_file, is_remote) = (files.is_none(), has_only_settings && loader.shelf.seems_remote(&name));
+            let entry = Entry { files, has_had_file, is_remote, is_starting: true, is_barrier, ..Entry::default() };
             loader.entries.insert(name.clone(), entry);
             loader.begin(&name, if files.is_some() { Choice::Directory } else { Choice::Saved }, pipeline);
         }
         Ok(loader)
     }
 
-    /// Whether no version is being compiled or tried.
+    /// Whether no version is being downloaded, compiled or tried.
     pub fn is_idle(&self) -> bool {
         self.entries.values().all(|entry| !entry.is_busy())
     }
 
     /// Whether no bundled version is being compiled or tried.
     pub fn has_bundled(&self) -> bool {
-        self.entries.values().all(|entry| !entry.is_busy() || entry.files.is_none_or(|files| files.wasm.is_some()))
+        let is_own = |entry: &Entry| entry.is_remote || entry.files.is_none_or(|files| files.wasm.is_some());
+        self.entries.values().all(|entry| !entry.is_busy() || is_own(entry))
     }
 
     /// Waits for something to [`Self::handle`]. It can be cancelled without loss.
@@ -176,16 +218,14 @@ impl Loader {
                 for name in self.entries.keys().chain(listing.keys()).cloned().collect::<BTreeSet<_>>() {
                     let (entry, files) = (self.entries.entry(name.clone()).or_default(), listing.get(&name).copied());
                     if entry.files.replace(files.unwrap_or_default()) != Some(files.unwrap_or_default()) {
-                        entry.refusal = None;
+                        (entry.refusal, entry.download) = (None, None);
                         self.begin(&name, Choice::Directory, pipeline);
                     }
                 }
             }
             News::Step(id, step) => {
-                let is_its = |entry: &Entry| {
-                    entry.attempt.as_ref().and_then(|it| it.task.as_ref()).is_some_and(|it| it.id() == id)
-                };
-                if let Some(name) = self.entries.iter().find(|(_, entry)| is_its(entry)).map(|(name, _)| name.clone()) {
+                if let Some(name) = self.entries.iter().find(|(_, entry)| entry.runs(id)).map(|(name, _)| name.clone())
+                {
                     self.advance(&name, step, pipeline);
                 }
             }
@@ -197,20 +237,21 @@ impl Loader {
         let Some(entry) = self.entries.get_mut(name) else { return };
         entry.attempt.take().and_then(|attempt| attempt.task).into_iter().for_each(|task| task.abort());
         pipeline.derivers.withdraw(name);
-        let files = entry.files.unwrap_or_default();
-        if choice == Choice::Directory && files.wasm.is_none() && bundled::named(name).is_none() {
-            self.shelf.state_dir.iter().for_each(|state_dir| state_dir.forget(name));
-            let is_orphan = files.toml.is_some() && !entry.has_had_file;
-            // A mapper's settings without its code are a mapper that has not loaded.
-            if !(is_orphan && entry.is_barrier) {
-                if is_orphan && self.shelf.forced(name) != Some(false) {
-                    tracing::warn!("{} is ignored: {}", self.shelf.path(name, "toml").display(), orphan(name));
-                }
-                *entry = Entry { files: entry.files, ..Entry::default() };
-                self.entries.retain(|other, _| other != name || files.toml.is_some());
-                return stop(name, "its file is gone", pipeline);
-            }
+        if choice != Choice::Directory || !entry.lacks_code(name) {
+            return self.attempt(name, choice, pipeline);
         }
+        if entry.files.is_none_or(|files| files.toml.is_none()) {
+            return self.abandon(name, pipeline);
+        }
+        let (shelf, name) = (self.shelf.clone(), name.clone());
+        let look = spawn_blocking(move || shelf.seems_remote(&name));
+        let task = self.steps.spawn_local(async { Step::Looked { is_remote: look.await.unwrap_or(true) } });
+        entry.attempt = Some(Attempt::new(choice, task));
+    }
+
+    fn attempt(&mut self, name: &Arc<str>, choice: Choice, pipeline: &mut Pipeline) {
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        let files = entry.files.unwrap_or_default();
         entry.has_had_file |= files.wasm.is_some();
         if self.shelf.forced(name) == Some(false) {
             return self.switch_off(name, pipeline);
@@ -221,13 +262,24 @@ impl Loader {
             .update(name, |status| status.state = status.hash.as_ref().map_or(State::Loading, |_| status.state));
         let compiling = compile(self.shelf.clone(), self.platform.clone(), name.clone(), files, choice);
         let task = self.steps.spawn_local(async { compiling.await.unwrap_or_else(|error| Step::Failed(error.into())) });
-        entry.attempt = Some(Attempt { choice, task: Some(task), version: None, keepsake: Keepsake::default() });
+        entry.attempt = Some(Attempt::new(choice, task));
     }
 
     fn advance(&mut self, name: &Arc<str>, step: Step, pipeline: &mut Pipeline) {
-        let Some(attempt) = self.entries.get_mut(name).and_then(|entry| entry.attempt.as_mut()) else { return };
+        if let Step::Downloaded(outcome) = step {
+            return self.end_try(name, outcome, pipeline);
+        }
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        let Some(attempt) = &mut entry.attempt else { return };
         attempt.task = None;
         match step {
+            Step::Downloaded(_) => {}
+            Step::Looked { is_remote: false } => self.abandon(name, pipeline),
+            Step::Looked { is_remote: true } => {
+                entry.is_remote = true;
+                self.begin(name, Choice::Directory, pipeline);
+            }
+            Step::Missing(remote) => self.download(name, remote, pipeline),
             Step::Nothing => self.fall_back(name, pipeline),
             Step::Failed(failure) => self.refuse(name, &failure, pipeline),
             Step::Off(keepsake) => {

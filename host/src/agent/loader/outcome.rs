@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
-use super::recipe::Choice;
+use super::recipe::{Choice, orphan};
 use super::{Attempt, Entry, Loader, origin};
 use crate::agent::pipeline::{Pipeline, Verdict};
 use crate::agent::status::public;
 use crate::agent::{PluginStatus, State};
 use crate::plugin::directory::Files;
-use crate::plugin::{Failure, Origin, World, bundled};
+use crate::plugin::{Failure, Location, Origin, World, bundled};
 use crate::series::Severity;
 
 /// A failure in words for the log, and in words that may be exported.
 pub struct Refusal {
     logged: String,
     public: String,
+}
+
+impl Refusal {
+    pub fn plain(words: String) -> Self {
+        Self { logged: words.clone(), public: words }
+    }
 }
 
 impl Loader {
@@ -63,12 +69,45 @@ impl Loader {
     fn settle(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
         let Some(entry) = self.entries.get_mut(name) else { return };
         (entry.is_starting, entry.is_barrier) = (false, false);
+        if let Some(version) = entry.attempt.as_ref().and_then(|attempt| attempt.version.as_ref()) {
+            entry.is_remote = version.config.url.is_some() || entry.download.is_some();
+            let is_unannounced = version.world() == World::Map && version.config.world.is_none();
+            if is_unannounced && matches!(version.origin, Origin::File(Location::Url(_))) {
+                tracing::warn!(
+                    "plugin {name}: add `world = \"map\"` to {}, or an agent that starts without this mapper's code \
+                     exports series unmapped until it is downloaded",
+                    self.shelf.path(name, "toml").display()
+                );
+            }
+        }
+        if !entry.is_remote {
+            self.shelf.downloads.release(name);
+        }
         if let (Some(Attempt { choice: Choice::Directory, keepsake, .. }), Some(folder)) =
             (entry.attempt.take(), &self.shelf.state_dir)
         {
             folder.save_version(name, keepsake);
         }
         entry.report(name, pipeline);
+    }
+
+    /// Stops a plugin that has no code any more, or never had any.
+    pub(super) fn abandon(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        self.shelf.state_dir.iter().for_each(|state_dir| state_dir.forget(name));
+        self.shelf.downloads.release(name);
+        let has_settings = entry.files.is_some_and(|files| files.toml.is_some());
+        let is_orphan = has_settings && !entry.has_had_file;
+        // A mapper's settings without its code are a mapper that has not loaded.
+        if is_orphan && entry.is_barrier {
+            return self.attempt(name, Choice::Directory, pipeline);
+        }
+        if is_orphan && self.shelf.forced(name) != Some(false) {
+            tracing::warn!("{} is ignored: {}", self.shelf.path(name, "toml").display(), orphan(name));
+        }
+        *entry = Entry { files: entry.files, ..Entry::default() };
+        self.entries.retain(|other, _| other != name || has_settings);
+        stop(name, "its file is gone", pipeline);
     }
 
     pub(super) fn switch_off(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
@@ -94,7 +133,7 @@ impl Loader {
                 }
                 Refusal { logged: format!("{files}{failure}"), public: format!("{files}{}", public(version, failure)) }
             }
-            None => Refusal { logged: failure.to_string(), public: failure.to_string() },
+            None => Refusal::plain(failure.to_string()),
         };
         match &entry.refusal {
             Some(_) => tracing::debug!("plugin {name}: no fallback: {}", refusal.logged),
@@ -105,9 +144,16 @@ impl Loader {
 
     /// Tries the next choice if the agent is starting, and otherwise leaves things as they are.
     pub(super) fn fall_back(&mut self, name: &Arc<str>, pipeline: &mut Pipeline) {
+        if let Some(attempt) = self.entries.get_mut(name).and_then(|entry| entry.attempt.take()) {
+            self.fall_back_from(name, attempt.choice, pipeline);
+        }
+    }
+
+    pub(super) fn fall_back_from(&mut self, name: &Arc<str>, failed: Choice, pipeline: &mut Pipeline) {
         let Some(entry) = self.entries.get_mut(name) else { return };
-        let next = match entry.attempt.take().map(|attempt| attempt.choice).filter(|_| entry.is_starting) {
-            Some(Choice::Directory) => Choice::Saved,
+        let next = match Some(failed).filter(|_| entry.is_starting) {
+            Some(Choice::Directory) if !entry.lacks_code(name) => Choice::Saved,
+            Some(Choice::Saved) if entry.is_downloading() => return,
             Some(Choice::Saved) if entry.files.is_none() && !entry.is_barrier && bundled::named(name).is_some() => {
                 entry.files = Some(Files::default());
                 Choice::Directory
