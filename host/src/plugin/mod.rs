@@ -12,9 +12,12 @@ mod interest;
 mod limits;
 mod manifest;
 mod mapper;
+#[cfg(test)]
+mod properties;
 pub mod remote;
 mod sandbox;
 pub mod state_dir;
+mod state_format;
 mod version;
 
 pub use config::{Grants, PluginConfig};

@@ -1,7 +1,4 @@
 //! `--state-dir`: each plugin's last good version and saved state, for the next start.
-//!
-//! A file is the 8 bytes `gpulse\0\0`, the format's version and the CRC-32 of the rest (4 bytes each, little-endian),
-//! and then its content. `NAME.state` holds the plugin's bytes. `NAME.version` holds a [`Saved`] in postcard's encoding.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
@@ -11,29 +8,17 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::directory::is_plugin_name;
-use super::{Code, World};
+pub use super::state_format::Saved;
+use super::{Code, World, state_format};
 
-const MAGIC: &[u8; 8] = b"gpulse\0\0";
-const FORMAT: u32 = 1;
 const STATE: &str = "state";
 const VERSION: &str = "version";
 /// How long shutdown waits for a disk.
 const PATIENCE: Duration = Duration::from_secs(3);
-
-/// A version that worked, or settings that switched the plugin off. Its fields are the stored format.
-#[derive(Serialize, Deserialize)]
-pub struct Saved {
-    pub world: Option<World>,
-    /// `NAME.toml`, if there was one.
-    pub toml: Option<String>,
-    /// `NAME.wasm`, or nothing for the bundled code.
-    pub wasm: Option<Vec<u8>>,
-}
 
 /// A [`Saved`] that shares its code with whoever loaded it.
 #[derive(Clone, Default)]
@@ -126,14 +111,7 @@ fn read<T>(path: &Path, decode: impl FnOnce(&[u8]) -> Result<T>) -> Option<T> {
         Err(error) if error.kind() == ErrorKind::NotFound => return None,
         bytes => bytes,
     };
-    let content = bytes.map_err(Into::into).and_then(|bytes| {
-        let (format, rest) = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).context("it is damaged")?;
-        let format = u32::from_le_bytes(*format);
-        ensure!(format == FORMAT, "it has the format {format}, and this gpulse reads {FORMAT}");
-        let (checksum, content) = rest.split_first_chunk().context("it is damaged")?;
-        ensure!(u32::from_le_bytes(*checksum) == crc32fast::hash(content), "it is damaged");
-        decode(content)
-    });
+    let content = bytes.map_err(Into::into).and_then(|bytes| decode(state_format::content(&bytes)?));
     let set_aside = |error: anyhow::Error| {
         let aside = path.with_added_extension("damaged");
         match fs::rename(path, &aside) {
@@ -182,7 +160,7 @@ fn write(path: &Path, content: &Content) -> Result<()> {
     };
     let unfinished = path.with_file_name(".unfinished");
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&unfinished)?;
-    file.write_all(&[&MAGIC[..], &FORMAT.to_le_bytes(), &crc32fast::hash(bytes).to_le_bytes()].concat())?;
+    file.write_all(&state_format::header(bytes))?;
     file.write_all(bytes)?;
     // State is written every few seconds, and a rename alone outlasts a SIGKILL.
     if matches!(content, Content::Version(_)) {

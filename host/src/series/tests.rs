@@ -1,3 +1,5 @@
+mod model;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +15,11 @@ fn declaration(name: &str, kind: Kind, input: Input) -> Declaration {
     let descriptor =
         Descriptor { name, kind, unit, description, integer: false, verbatim: false, bounds: bounds.into() };
     Declaration { descriptor: Arc::new(descriptor), input, internal: false, expire: None }
+}
+
+fn record((row, value): &(u64, f64)) -> Record {
+    let attributes = Attributes::from_iter([("row", Value::Integer(*row as i64))]);
+    Record { instrument: 0, set: Arc::new(AttributeSet::new(attributes, Some(RowId(*row)))), value: *value }
 }
 
 /// A store with a clock, in which a series' only attribute and its row are one small number.
@@ -34,24 +41,24 @@ impl Bench {
     /// A full tick in which the rows are those that `records` and `other_rows` name.
     fn tick(&mut self, plugin: &str, declaration: &Declaration, records: &[(u64, f64)], other_rows: &[u64]) {
         self.time = self.time + Duration::from_secs(1);
-        let record = |(row, value): &(u64, f64)| {
-            let attributes = Attributes::from_iter([("row", Value::Integer(*row as i64))]);
-            Record { instrument: 0, set: Arc::new(AttributeSet::new(attributes, Some(RowId(*row)))), value: *value }
-        };
         let declarations = Arc::new(vec![declaration.clone()]);
         let batch = Batch { declarations, records: records.iter().map(record).collect(), ends: Vec::new() };
         self.store.commit(&plugin.into(), batch, self.time, self.limit, &mut |refusal| self.refusals.push(refusal));
         self.store.sweep(plugin, &|row| other_rows.contains(&row.0));
     }
 
-    fn points(&mut self) -> Vec<Point> {
+    fn snapshot(&mut self) -> Snapshot {
         for Unmapped { place, mut identity, .. } in self.store.waiting(0) {
             if self.merge {
                 identity.attributes = Attributes::default();
             }
             self.store.arrive(&place, 0, identity);
         }
-        self.store.publish(self.time).metrics.into_iter().flat_map(|metric| metric.points).collect()
+        self.store.publish(self.time)
+    }
+
+    fn points(&mut self) -> Vec<Point> {
+        self.snapshot().metrics.into_iter().flat_map(|metric| metric.points).collect()
     }
 
     /// Each point's value, and whether it has ended.

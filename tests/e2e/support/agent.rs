@@ -14,8 +14,10 @@ use rustix::process::{Pid, Signal};
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// `gpulse ARGUMENTS`, with none of the caller's environment and a compile cache that the tests share.
+/// `GPULSE_TEST_BINARY` names another build to test.
 pub fn gpulse(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gpulse"));
+    let mut command =
+        Command::new(std::env::var_os("GPULSE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_gpulse").into()));
     command.args(arguments).env_clear().stdin(Stdio::null());
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command.env("GPULSE_KERNEL_LOG", "off");

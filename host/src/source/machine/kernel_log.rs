@@ -89,7 +89,7 @@ impl KernelLog {
 /// Parses a record: `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE`.
 ///
 /// Only the start of a message counts, because other messages quote names that any user can choose.
-fn parse(record: &str) -> Option<Entry> {
+pub(super) fn parse(record: &str) -> Option<Entry> {
     let (header, message) = record.split_once(';')?;
     header.split(',').next()?.parse::<u32>().ok()?;
     if let Some(rest) = message.strip_prefix("NVRM: Xid (") {

@@ -7,6 +7,7 @@
 
 mod format;
 mod reader;
+mod sample;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -19,26 +20,11 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 
 pub use self::reader::Reader;
+pub use self::sample::{Origin, Sample};
 pub use self::writer::Writer;
 use super::Source;
 use super::demo::Demo;
-use crate::table::{ColumnSet, Row, Timestamp};
-
-/// What holds for a whole recording.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
-    pub host_name: String,
-    pub is_simulated: bool,
-    pub sample_interval: Duration,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Sample {
-    pub time: Timestamp,
-    /// The time since the first sample, by a clock that never jumps.
-    pub uptime: Duration,
-    pub rows: Vec<Row>,
-}
+use crate::table::{ColumnSet, Timestamp};
 
 /// Records `length` of the simulated node without waiting for it. The file is the same each time.
 pub fn write_simulated(path: &Path, length: Duration, sample_interval: Duration) -> Result<()> {

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use proptest::prelude::*;
@@ -5,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::table::catalogue::{gpu, process};
-use crate::table::{Cell, TableKind};
+use crate::table::{Absence, Cell, Row, RowId, TableKind, Value};
 
 fn origin() -> Origin {
     Origin { host_name: "node".into(), is_simulated: true, sample_interval: Duration::from_secs(7) }
@@ -70,6 +71,19 @@ fn other_files_and_later_formats_are_named_as_such() {
     assert_eq!(error(&RECORDED.1[..40]), "its header: it is cut short");
 }
 
+fn cell() -> impl Strategy<Value = Cell> {
+    let edges = [0.0, 0.5, 2f64.powi(53), 2f64.powi(63), 2f64.powi(64), f64::MAX, f64::NAN];
+    prop_oneof![
+        prop_oneof![prop::num::f64::POSITIVE, prop::sample::select(edges.to_vec())].prop_map(Cell::Number),
+        "\\PC{0,2}".prop_map(Cell::from),
+        "[ab]".prop_map(|reason| Absence::because(reason).into()),
+        Just(Absence::NotRead.into()),
+        any::<u64>().prop_map(|id| RowId(id).into()),
+        ("[ab]", any::<i64>())
+            .prop_map(|(key, it)| Cell::Attributes([(key, Value::Integer(it))].into_iter().collect())),
+    ]
+}
+
 proptest! {
     #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
@@ -82,6 +96,22 @@ proptest! {
         let mut reader = Reader::new(&bytes[..length]).unwrap();
         prop_assert_eq!(seen(&reader.by_ref().collect::<Vec<_>>()), seen(&samples[..count]));
         prop_assert_eq!(reader.flaw(), Some("it is cut short"));
+    }
+
+    /// Only what has changed is stored, so a row that leaves and returns must not bring old cells with it.
+    #[test]
+    fn any_rows_come_back_as_they_were(
+        frames in prop::collection::vec(prop::collection::btree_map(0..4u64, [cell(), cell()], 0..4), 0..8),
+    ) {
+        let row = |(id, [first, second]): (u64, [Cell; 2])| {
+            Row::new(TableKind::Gpu, RowId(id)).set(gpu::POWER, first).set(gpu::NAME, second).clone()
+        };
+        let sample = |(count, rows): (u64, BTreeMap<_, _>)| {
+            Sample { time: Timestamp(count), uptime: Duration::from_secs(count), rows: rows.into_iter().map(row).collect() }
+        };
+        let samples: Vec<_> = (0..).zip(frames).map(sample).collect();
+        let bytes = record(&samples, &ColumnSet::all());
+        prop_assert_eq!(seen(&Reader::new(&bytes[..]).unwrap().collect::<Vec<_>>()), seen(&samples));
     }
 
     #[test]

@@ -136,3 +136,6 @@ pub fn job_of(cgroups: &str, sys: &Path, proc: &Path) -> Option<String> {
         id.parse::<u64>().is_ok().then(|| id.into())
     })
 }
+
+#[cfg(test)]
+mod properties;

@@ -1,0 +1,80 @@
+//! Property tests of the state directory's files, and of how a URL is shown.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use super::state_dir::{Keepsake, Saved, StateDir};
+use super::{Code, PluginConfig, World};
+
+fn saved() -> impl Strategy<Value = Saved> {
+    let world = option::of(select(&[World::Derive, World::Map][..]));
+    (world, option::of("\\PC{0,200}"), option::of(vec(any::<u8>(), 0..400))).prop_map(|(world, toml, wasm)| Saved {
+        world,
+        toml,
+        wasm,
+    })
+}
+
+/// A state directory in `parent`, after `one` has saved these.
+fn written(parent: &Path, Saved { world, toml, wasm }: &Saved, state: &[u8]) -> StateDir {
+    let folder = StateDir::open(parent, false).unwrap();
+    let code = wasm.clone().map(|wasm| Arc::new(Code::new(wasm)));
+    folder.save_state("one", b"earlier"[..].into());
+    folder.save_state("one", state.into());
+    folder.save_version("one", Keepsake { world: *world, toml: toml.clone(), code });
+    // A paused clock stands still while the writer is waited for, so a slow disk cannot end the wait.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(folder.flush());
+    folder
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn what_was_saved_last_comes_back(version in saved(), state in vec(any::<u8>(), 0..99)) {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = written(parent.path(), &version, &state);
+        prop_assert_eq!(folder.names(), [Arc::from("one")]);
+        prop_assert_eq!((folder.version("one"), folder.state("one").unwrap_or_default()), (Some(version), state));
+    }
+
+    #[test]
+    fn a_damaged_file_is_set_aside_whole_and_never_read(
+        version in saved(),
+        (position, flip, damage) in (any::<Index>(), 1..=255u8, 0..3),
+    ) {
+        let parent = tempfile::tempdir().unwrap();
+        let (folder, file) = (written(parent.path(), &version, b"kept"), parent.path().join("saved/one.version"));
+        let mut bytes = fs::read(&file).unwrap();
+        match damage {
+            0 => *position.get_mut(&mut bytes) ^= flip,
+            1 => bytes.truncate(position.index(bytes.len())),
+            _ => bytes.push(flip),
+        }
+        fs::write(&file, &bytes).unwrap();
+        prop_assert_eq!((folder.version("one"), folder.state("one")), (None, Some(b"kept".into())));
+        prop_assert_eq!(fs::read(file.with_added_extension("damaged")).unwrap(), bytes);
+    }
+
+    #[test]
+    fn no_credential_of_a_url_is_shown_whether_it_is_valid_or_not(
+        url in "(https?|ftp|)://(SECRET@|SECRET:SECRET@|me:[a-z/?#@ %]{0,3}SECRET@|)(host|host:80|\\[::1\\]|\\[)/a.wasm([?#]k=SECRET|)",
+    ) {
+        let mut config = PluginConfig::default();
+        let shown = match config.merge(&format!("url = '{url}'\nsha256 = '{}'", "0".repeat(64))) {
+            Ok(()) => format!("{config:?}"),
+            Err(error) => format!("{error:#}"),
+        };
+        prop_assert!(!shown.to_uppercase().contains("SECRET"), "{}", shown);
+    }
+}
