@@ -1,7 +1,7 @@
 //! Plugins in Rust, Python, JavaScript and C, made and built outside the checkout as a user makes them.
 
 mod building;
-mod project;
+pub mod project;
 mod scaffold;
 mod sdks;
 mod templates;

@@ -112,3 +112,48 @@ fn a_large_entry_is_mapped_and_can_be_evicted_while_it_runs() {
     fs::remove_dir_all(rig.path("cache")).unwrap();
     assert_eq!(node.ticks("good", 5).traps, 0);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn precompiled_plugins_need_no_compiler_and_pass_the_caches_checks() {
+    use crate::languages::project::succeed;
+
+    let prefix = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (binary, folder) = (prefix.path().join("bin/gpulse"), prefix.path().join("lib/gpulse/precompiled"));
+    fs::create_dir(prefix.path().join("bin")).unwrap();
+    fs::hard_link(env!("CARGO_BIN_EXE_gpulse"), &binary).unwrap();
+    let installed = |arguments: &[&str]| {
+        let mut command = std::process::Command::new(&binary);
+        command.env_clear().args(arguments).current_dir(&prefix);
+        command
+    };
+    fs::create_dir_all(&folder).unwrap();
+    set_mode(&folder, 0o755);
+    fs::write(folder.join("of-another-build.cwasm"), "").unwrap();
+    succeed(&mut installed(&["plugin", "precompile"]));
+    let entries: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(entries.len(), gpulse::plugin::bundled::ALL.len());
+
+    // Gives the log, and whether the plugin had to be compiled.
+    let run = |plugins: &str| {
+        let cache = tempfile::tempdir().unwrap();
+        let mut once = installed(&["once", "--demo", "--only", "openlit", "--plugins", plugins, "--cache-dir"]);
+        let (json, log) = once_json(once.arg(cache.path()));
+        assert!(Metrics::of_json(&json).value("gpu.utilization", &[("gpu.uuid", "GPU-simulated-0")]).is_some());
+        (log, fs::read_dir(cache.path().join("compiled")).unwrap().count() > 0)
+    };
+    let refuses = |plugins: &str, why: &str| {
+        let (log, compiled) = run(plugins);
+        assert!(compiled && log.contains(why), "{log}");
+    };
+    assert!(!run("bin").1);
+    refuses("lib", "is in the plugin directory");
+    set_mode(&folder, 0o777);
+    refuses("bin", "can be written by other users");
+    set_mode(&folder, 0o755);
+    for entry in entries {
+        set_mode(&entry, 0o644);
+        fs::write(entry, "cut short").unwrap();
+    }
+    refuses("bin", "it is damaged; run `gpulse plugin precompile` again");
+}

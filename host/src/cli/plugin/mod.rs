@@ -6,6 +6,7 @@ mod check;
 mod diff;
 mod list;
 mod new;
+mod precompile;
 mod test;
 mod transcript;
 
@@ -27,6 +28,8 @@ pub enum Command {
     Diff(diff::Arguments),
     /// Show how each plugin of a running agent is doing
     List(list::Arguments),
+    /// Compile the bundled plugins ahead of time, for an image or a package
+    Precompile,
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
@@ -37,5 +40,6 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Test(arguments) => test::run(&arguments),
         Command::Diff(arguments) => diff::run(&arguments),
         Command::List(arguments) => list::run(&arguments),
+        Command::Precompile => precompile::run(),
     }
 }

@@ -7,7 +7,7 @@
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::hash::{Hash, Hasher};
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -24,11 +24,13 @@ const MOST_BYTES: u64 = 512 << 20;
 const MOST_ENTRIES: usize = 256;
 /// A larger entry is mapped rather than copied, so that only the pages in use take memory.
 const MAPPED_FROM: u64 = 4 << 20;
-const EXTENSION: &str = "cwasm";
+pub(super) const EXTENSION: &str = "cwasm";
 const UNFINISHED: &str = ".unfinished";
 
 pub struct Cache {
     folder: Option<PathBuf>,
+    /// The `--cache-dir`, if there is no `folder` because it is on a read-only mount.
+    read_only: Option<PathBuf>,
     unwritable: Once,
 }
 
@@ -36,25 +38,34 @@ fn is_private(metadata: &Metadata) -> bool {
     [0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) && metadata.mode() & 0o022 == 0
 }
 
+/// The real path of `folder`, if native code may be loaded from it.
+pub(super) fn trusted(folder: &Path, plugin_dir: Option<&Path>) -> Result<PathBuf> {
+    let folder = folder.canonicalize()?;
+    ensure!(is_private(&folder.metadata()?), "can be written by other users");
+    let plugin_dir = plugin_dir.and_then(|plugin_dir| plugin_dir.canonicalize().ok());
+    ensure!(!plugin_dir.is_some_and(|plugin_dir| folder.starts_with(plugin_dir)), "is in the plugin directory");
+    Ok(folder)
+}
+
 impl Cache {
     pub fn open(cache_dir: Option<&Path>, plugin_dir: Option<&Path>) -> Self {
+        let mut read_only = None;
         let folder = cache_dir.and_then(|cache_dir| {
             let warn = |error| {
                 let folder = cache_dir.display();
                 tracing::warn!("plugins are compiled at each start: {folder} {error:#}; choose another `--cache-dir`");
             };
-            Self::prepare(&cache_dir.join("compiled"), plugin_dir).map_err(warn).ok()
+            let folder = cache_dir.join("compiled");
+            match DirBuilder::new().recursive(true).mode(0o700).create(&folder) {
+                // Usual in a container, and no loss until a plugin is not precompiled.
+                Err(error) if error.kind() == ErrorKind::ReadOnlyFilesystem => {
+                    read_only = Some(cache_dir.to_owned());
+                    None
+                }
+                made => made.context("cannot be made").and_then(|()| trusted(&folder, plugin_dir)).map_err(warn).ok(),
+            }
         });
-        Self { folder, unwritable: Once::new() }
-    }
-
-    fn prepare(folder: &Path, plugin_dir: Option<&Path>) -> Result<PathBuf> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).context("cannot be made")?;
-        let folder = folder.canonicalize()?;
-        ensure!(is_private(&folder.metadata()?), "can be written by other users");
-        let plugin_dir = plugin_dir.and_then(|plugin_dir| plugin_dir.canonicalize().ok());
-        ensure!(!plugin_dir.is_some_and(|plugin_dir| folder.starts_with(plugin_dir)), "is in the plugin directory");
-        Ok(folder)
+        Self { folder, read_only, unwritable: Once::new() }
     }
 
     /// The entry's name for the WebAssembly whose SHA-256 is `hash`, as this build of gpulse compiles it.
@@ -78,7 +89,7 @@ impl Cache {
         Self::read(engine, &file).map_err(discard).ok()
     }
 
-    fn read(engine: &Engine, mut file: &File) -> Result<Component> {
+    pub(super) fn read(engine: &Engine, mut file: &File) -> Result<Component> {
         let metadata = file.metadata()?;
         ensure!(is_private(&metadata), "it can be written by other users");
         let length = metadata.len().checked_sub(4).context("it is damaged")?;
@@ -95,7 +106,7 @@ impl Cache {
 
         if length < MAPPED_FROM {
             // SAFETY: only this user or root can have written the file, and its checksum shows that `chunk` is still
-            // what `keep` got from the compiler.
+            // what `write` got from the compiler.
             return Ok(unsafe { Component::deserialize(engine, &chunk) }?);
         }
         // The descriptor's path names the very file that was checked, whatever has been renamed since.
@@ -107,24 +118,25 @@ impl Cache {
 
     /// Loads what the compiler has just made, and keeps it if it can.
     pub fn keep(&self, engine: &Engine, key: &str, native: &NativeCode) -> Result<Component> {
+        let lament = |folder: &Path, why: &dyn std::fmt::Display| {
+            self.unwritable.call_once(|| {
+                tracing::info!("new plugins are compiled at each start: cannot write to {}: {why}", folder.display());
+            });
+        };
+        self.read_only.iter().for_each(|folder| lament(folder, &"it is read-only; mount a volume there"));
         if let Some(folder) = &self.folder {
-            match Self::write(folder, key, &native.0).map(|()| self.load(engine, key)) {
+            let kept = Self::evict(folder, native.0.len() as u64).and_then(|()| Self::write(folder, key, &native.0));
+            match kept.map(|()| self.load(engine, key)) {
                 Ok(Some(component)) => return Ok(component),
                 Ok(None) => {}
-                Err(error) => self.unwritable.call_once(|| {
-                    tracing::info!(
-                        "new plugins are compiled at each start: cannot write to {}: {error}",
-                        folder.display()
-                    );
-                }),
+                Err(error) => lament(folder, &error),
             }
         }
         // SAFETY: a `NativeCode` is the output of `Engine::precompile_component` in our own child, read from its pipe.
         Ok(unsafe { Component::deserialize(engine, &native.0) }?)
     }
 
-    fn write(folder: &Path, key: &str, native: &[u8]) -> Result<()> {
-        Self::evict(folder, native.len() as u64)?;
+    pub(super) fn write(folder: &Path, key: &str, native: &[u8]) -> Result<()> {
         let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(folder)?;
         file.write_all(native)?;
         file.write_all(&crc32fast::hash(native).to_le_bytes())?;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wasmparser::{Parser, Payload};
+use wasmtime::Engine;
 
 use super::REFUSED;
 use crate::plugin::Limits;
@@ -43,8 +44,12 @@ fn lower(resource: Resource, limit: u64) -> Result<()> {
 fn compile_input() -> Result<Vec<u8>> {
     let mut wasm = Vec::new();
     std::io::stdin().read_to_end(&mut wasm)?;
-    let component = as_component(&wasm)?;
-    let compiled = engine(Limits::default().stack)?.precompile_component(&component);
+    translate(&engine(Limits::default().stack)?, &wasm)
+}
+
+/// Compiles in this process, with no limit on time or memory.
+pub(super) fn translate(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
+    let compiled = engine.precompile_component(&as_component(wasm)?);
     compiled.map_err(anyhow::Error::from).context("it is not a valid WebAssembly component")
 }
 

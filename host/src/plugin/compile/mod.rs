@@ -3,6 +3,7 @@
 
 mod cache;
 mod child;
+mod precompiled;
 
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -17,6 +18,8 @@ use wasmtime::component::Component;
 
 use self::cache::Cache;
 pub use self::child::child_main;
+use self::precompiled::Precompiled;
+pub use self::precompiled::precompile;
 use super::limits::size;
 use super::{Code, Limits};
 
@@ -29,6 +32,7 @@ const REFUSED: u8 = 3;
 struct NativeCode(Vec<u8>);
 
 pub(super) struct Compiler {
+    precompiled: Option<Precompiled>,
     cache: Arc<Cache>,
     /// Small and large files wait in separate lines.
     lines: [Semaphore; 2],
@@ -36,13 +40,21 @@ pub(super) struct Compiler {
 
 impl Compiler {
     pub fn new(cache_dir: Option<&Path>, plugin_dir: Option<&Path>) -> Self {
-        Self { cache: Arc::new(Cache::open(cache_dir, plugin_dir)), lines: [AT_ONCE, 1].map(Semaphore::new) }
+        Self {
+            precompiled: Precompiled::open(plugin_dir),
+            cache: Arc::new(Cache::open(cache_dir, plugin_dir)),
+            lines: [AT_ONCE, 1].map(Semaphore::new),
+        }
     }
 
     pub async fn load(&self, engine: &Engine, code: &Code, limits: &Limits) -> Result<Component> {
         let (cache, key, its_engine) = (self.cache.clone(), Cache::key(engine, &code.hash), engine.clone());
-        let lookup = (cache.clone(), key.clone(), its_engine.clone());
-        if let Some(component) = spawn_blocking(move || lookup.0.load(&lookup.2, &lookup.1)).await? {
+        let lookup = {
+            let (cache, key, engine) = (cache.clone(), key.clone(), engine.clone());
+            let (precompiled, hash) = (self.precompiled.clone(), code.hash.clone());
+            move || precompiled.and_then(|it| it.load(&engine, &hash)).or_else(|| cache.load(&engine, &key))
+        };
+        if let Some(component) = spawn_blocking(lookup).await? {
             return Ok(component);
         }
         let turn = self.lines[usize::from(code.bytes.len() > 4 << 20)].acquire().await?;

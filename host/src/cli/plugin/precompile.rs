@@ -1,0 +1,12 @@
+//! `gpulse plugin precompile`.
+
+use std::process::ExitCode;
+
+use crate::cli::print;
+use crate::plugin::{bundled, compile};
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let folder = compile::precompile()?;
+    print(&format!("compiled {} plugins into {}\n", bundled::ALL.len(), folder.display()))?;
+    Ok(ExitCode::SUCCESS)
+}
