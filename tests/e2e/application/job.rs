@@ -18,10 +18,16 @@ pub fn python() -> PathBuf {
     tool("application/bin/python")
 }
 
+/// Gives `command` the fake's GPUs and the environment of the other tests' agents, and nothing else.
+pub fn on_fake<'a>(command: &'a mut Command, fake: &FakeNvml) -> &'a mut Command {
+    command.env_clear().envs(gpulse(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.envs(fake.env()).env("GPULSE_SYS_ROOT", fake.sys_root()).env("PATH", "/usr/bin:/bin")
+}
+
 /// `gpulse exec ARGUMENTS` on the fake's GPUs.
 pub fn exec(fake: &FakeNvml, arguments: &[&str]) -> Command {
     let mut command = gpulse(&["exec"]);
-    command.args(arguments).envs(fake.env()).env("GPULSE_SYS_ROOT", fake.sys_root()).env("PATH", "/usr/bin:/bin");
+    on_fake(command.args(arguments), fake);
     command
 }
 

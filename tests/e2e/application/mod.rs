@@ -1,5 +1,7 @@
 //! `gpulse exec`, the wheel and the packages.
 
 mod job;
+mod packages;
 mod process;
+mod python;
 mod summary;

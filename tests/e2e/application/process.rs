@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rustix::process::{Signal, kill_process, kill_process_group};
 
-use super::job::{Job, companions, exec, pid, python, state, wait_until_gone};
+use super::job::{Job, companions, exec, on_fake, pid, python, state, wait_until_gone};
 use crate::nvidia::fake::{Card, FakeNvml, Fault};
 use crate::support::agent::{assert_has, eventually, outcome};
 use crate::support::tools::checkout;
@@ -109,7 +109,7 @@ fn in_a_terminal_the_command_reads_and_takes_ctrl_c_ctrl_z_and_fg() {
     let fake = machine();
     let mut driver = Command::new(python());
     driver.arg(checkout().join("tests/e2e/application/terminal.py")).arg(env!("CARGO_BIN_EXE_gpulse"));
-    let (code, out, log) = outcome(driver.env_clear().envs(fake.env()).env("GPULSE_SYS_ROOT", fake.sys_root()));
+    let (code, out, log) = outcome(on_fake(&mut driver, &fake));
     assert_eq!(code, 0, "{out}{log}");
     assert_has(&out, &["interrupts=1.", "Stopped", "the command ran for", "status=7."]);
 }
@@ -118,7 +118,7 @@ fn in_a_terminal_the_command_reads_and_takes_ctrl_c_ctrl_z_and_fg() {
 fn a_signal_that_was_ignored_stays_so() {
     let (fake, mut nohup) = (machine(), Command::new("nohup"));
     nohup.args([env!("CARGO_BIN_EXE_gpulse"), "exec", "--demo", "sh", "-c", "kill -HUP $$ $PPID; echo alive"]);
-    let (code, out, _) = outcome(nohup.envs(fake.env()));
+    let (code, out, _) = outcome(on_fake(&mut nohup, &fake));
     assert_eq!((code, &*out), (0, "alive\n"));
 }
 

@@ -2,9 +2,11 @@
 
 use std::process::Command;
 
+use procfs::net::TcpState;
+use procfs::process::{FDTarget, Process};
 use serde_json::{Value, json};
 
-use super::job::{Job, exec};
+use super::job::{Job, companions, exec, on_fake};
 use crate::export::receiver::{Receiver, attribute};
 use crate::nvidia::fake::{Card, FakeNvml, NOT_SUPPORTED};
 use crate::support::agent::{assert_has, eventually, outcome};
@@ -74,14 +76,13 @@ fn where_pids_cannot_be_matched_it_says_so_and_claims_no_gpu() {
     // Within the namespace the command has one of these PIDs too.
     let mut fake = idle(2);
     fake.gpu(1, |gpu| (2..40).fold(gpu, |gpu, pid| gpu.process(pid, "C", GIB, 1)));
-    let inner = exec(&fake, &["sh", "-c", "sleep 1; kill $$"]);
     let mut contained = Command::new("unshare");
-    contained.args(["-Urpf", "--mount-proc"]).arg(inner.get_program()).args(inner.get_args());
-    let (code, _, log) = outcome(contained.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?)))));
+    contained.args(["-Urpf", "--mount-proc", env!("CARGO_BIN_EXE_gpulse"), "exec", "sh", "-c", "sleep 1; kill $$"]);
+    let (code, _, log) = outcome(on_fake(&mut contained, &fake));
     assert_eq!(code, 128 + 15, "{log}");
     assert_has(
         &log,
-        &["which GPUs it used is not known", "(whole GPU)", "GPU 0, 1: the figures are of whoever used it"],
+        &["which GPUs it used is not known", "(whole GPU)", "Each GPU: the figures are of whoever used it"],
     );
     assert!(!log.contains("\nAll "), "{log}");
 
@@ -112,10 +113,15 @@ fn a_short_job_is_exported_from_a_cold_cache_under_openlit_s_flags() {
 fn a_job_is_exported_while_it_runs_long_before_the_interval_and_no_port_is_taken() {
     let (fake, receiver) = (idle(1), Receiver::start());
     let flags = ["--otlp_endpoint", &receiver.url(), "--export-interval", "1h", "--only", "openlit"];
-    let job = Job::start(exec(&fake, &flags).args(["--log-level", "info", "cat"]));
+    let _job = Job::start(exec(&fake, &flags).arg("cat"));
     receiver.wait_for("gpu.utilization", 3);
-    let log = job.finish().1;
-    assert!(log.contains("exporting metrics") && !log.contains("/metrics and") && !log.contains("9464"), "{log}");
+
+    let observer = Process::new(companions(&fake, "observer")[0].cast_signed()).unwrap();
+    let inode = |target| if let FDTarget::Socket(inode) = target { Some(inode) } else { None };
+    let inodes: Vec<_> = observer.fd().unwrap().flatten().filter_map(|file| inode(file.target)).collect();
+    let sockets = observer.tcp().unwrap().into_iter().filter(|it| inodes.contains(&it.inode));
+    let states: Vec<_> = sockets.map(|socket| socket.state).collect();
+    assert!(!states.contains(&TcpState::Listen), "{states:?}");
 }
 
 #[test]

@@ -44,7 +44,9 @@ pub fn main() -> Result<ExitCode> {
         let _ = end.send(callers);
     })?;
     crate::cli::block_on(async {
-        let mut terminate = signal(SignalKind::terminate())?;
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // If the application ignores SIGCHLD, this process has inherited that, and could not wait for its children.
+        let _children = signal(SignalKind::child())?;
         // A scheduler sends these to every process of a job, for the application to act on.
         let unheeded = [SignalKind::hangup(), SignalKind::user_defined1(), SignalKind::user_defined2()];
         let _unheeded = unheeded.map(signal);
@@ -53,6 +55,7 @@ pub fn main() -> Result<ExitCode> {
             tokio::select! {
                 callers = ended => waiting = callers.ok(),
                 _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
             }
         };
         monitor.serve(end).await;

@@ -127,9 +127,11 @@ impl Ledger {
         Self { lineage, is_simulated, accounts: IndexMap::new(), kin: HashMap::new(), times: None }
     }
 
-    pub fn columns() -> ColumnSet {
-        let of_gpus = [gpu::UTILIZATION, gpu::MEMORY_USED, gpu::ENERGY, gpu::POWER, gpu::PROCESS_COUNT];
-        of_gpus.into_iter().chain([process::GPU, process::PID, process::START_TIME, process::MEMORY_USED]).collect()
+    /// What a sample is to read. The energy counter is costly to read, and loses nothing by being left out of some.
+    pub fn columns(with_energy: bool) -> ColumnSet {
+        let of_gpus = [gpu::UTILIZATION, gpu::MEMORY_USED, gpu::POWER, gpu::PROCESS_COUNT];
+        let of_processes = [process::GPU, process::PID, process::START_TIME, process::MEMORY_USED];
+        of_gpus.into_iter().chain(of_processes).chain(with_energy.then_some(gpu::ENERGY)).collect()
     }
 
     pub fn enter(&mut self, time: Duration, rows: &[Row]) {

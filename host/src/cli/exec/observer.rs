@@ -20,6 +20,8 @@ use crate::config::{Flags, Settings};
 /// For so long after its start, the command is sampled this often at least. A short job is otherwise easily missed.
 const YOUTH: Duration = Duration::from_secs(10);
 const YOUNG_INTERVAL: Duration = Duration::from_millis(200);
+/// The time between readings of the energy counter, and so the most that goes uncounted if a GPU is lost or reset.
+const ENERGY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {
@@ -58,9 +60,9 @@ async fn observe(
     mut started: oneshot::Receiver<()>,
     mut ended: oneshot::Receiver<()>,
 ) -> Result<()> {
-    let (mut monitor, columns) = (Monitor::start(settings)?, Ledger::columns());
+    let mut monitor = Monitor::start(settings)?;
     // This one waits for the drivers.
-    monitor.sample(&columns).await;
+    monitor.sample(&Ledger::columns(true)).await;
     let cue = loop {
         if !monitor.is_loading() {
             Message::Ready.send();
@@ -74,7 +76,7 @@ async fn observe(
     }
 
     let (mut ledger, first) = (Ledger::new(Lineage::new(settings), settings.demo), Instant::now());
-    let (mut next, mut has_ended) = (first, false);
+    let (mut next, mut next_energy, mut has_ended) = (first, first, false);
     while !has_ended {
         let turn = async {
             tokio::select! {
@@ -86,7 +88,11 @@ async fn observe(
         monitor.serve(turn).await;
         let longest = if first.elapsed() < YOUTH { YOUNG_INTERVAL } else { Duration::MAX };
         next = Instant::now() + settings.sample_interval.min(longest);
-        let rows = monitor.sample(&columns).await;
+        let with_energy = has_ended || Instant::now() >= next_energy;
+        if with_energy {
+            next_energy = Instant::now() + ENERGY_INTERVAL;
+        }
+        let rows = monitor.sample(&Ledger::columns(with_energy)).await;
         ledger.enter(first.elapsed(), &rows);
     }
     Message::Report(ledger.report()).send();

@@ -111,7 +111,11 @@ impl Summary {
         let Report { gpus, observed_seconds, simulated, pids_match, .. } = &self.report;
         let note = |applies: &dyn Fn(&Usage) -> bool, text: &str| {
             let labels: Vec<_> = gpus.iter().filter(|gpu| applies(gpu)).map(|gpu| self.label(gpu)).collect();
-            (!labels.is_empty()).then(|| format!("GPU {}: {text}", labels.join(", ")))
+            match labels.len() {
+                0 => None,
+                count if count > 1 && count == gpus.len() => Some(format!("Each GPU: {text}")),
+                _ => Some(format!("GPU {}: {text}", labels.join(", "))),
+            }
         };
         let why_unknown = match (simulated, pids_match) {
             (true, _) => "no real process runs on a simulated GPU.",
