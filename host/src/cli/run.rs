@@ -70,8 +70,8 @@ pub(super) async fn serve_until(
     end: oneshot::Receiver<()>,
 ) -> Result<()> {
     let ((feed, requests), board) = (Feed::new(), Board::default());
-    let shown = board.clone();
-    let routes = Router::new().route("/plugins", get(async move || Json(shown.plugins())));
+    let (shown, asked) = (board.clone(), feed.clone());
+    let routes = Router::new().route("/plugins", get(async move || Json(shown.published(&asked).await)));
     let outlets = Outlets::start(&settings, feed, routes).await?;
     register_health(&outlets.meter(), &board);
 
