@@ -4,12 +4,14 @@ use std::process::Command;
 
 use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::job::{Job, companions, exec, on_fake};
+use super::job::{Job, companions, exec, on_fake, pid};
+use crate::amd::tree::Tree;
 use crate::export::receiver::{Receiver, attribute};
 use crate::nvidia::fake::{Card, FakeNvml, NOT_SUPPORTED};
-use crate::support::agent::{assert_has, eventually, outcome};
+use crate::support::agent::{assert_has, eventually, gpulse, outcome};
 
 const GIB: u64 = 1 << 30;
 /// Prints the PIDs of a grandchild and of an orphan, which both end with its input.
@@ -72,6 +74,26 @@ fn energy_is_what_the_counter_gained_while_the_command_ran() {
 }
 
 #[test]
+fn a_radeon_s_energy_is_added_up_from_its_power() {
+    let tree = Tree::default();
+    let card = tree.radeon(0);
+    let mut command = gpulse(&["exec", "--summary", "json", "--log-level", "error", "--sys-root"]);
+    // The worker outlives the command, so that the last sample has it at least.
+    let script = "/bin/sleep 200 >&- 2>&- & echo $!; read -r _";
+    let job = Job::start(command.arg(&tree.sys).args(["/bin/sh", "-c", script]));
+    let worker = job.hear().parse().unwrap();
+    card.compute(worker, 0, 3.0 * GIB as f64);
+    let summary: Value = serde_json::from_str(&job.finish().1).unwrap();
+    kill_process(pid(worker), Signal::KILL).unwrap();
+    let gpu = &summary["gpus"][0];
+    assert_eq!(
+        json!([gpu["use"], gpu["peak_memory_bytes"], gpu["energy_is_estimated"]]),
+        json!(["alone", 3 * GIB, true])
+    );
+    assert!((gpu["energy_joules"].as_f64().unwrap() / gpu["energy_seconds"].as_f64().unwrap() - 180.0).abs() < 1e-6);
+}
+
+#[test]
 fn where_pids_cannot_be_matched_it_says_so_and_claims_no_gpu() {
     // Within the namespace the command has one of these PIDs too.
     let mut fake = idle(2);
@@ -87,7 +109,7 @@ fn where_pids_cannot_be_matched_it_says_so_and_claims_no_gpu() {
     assert!(!log.contains("\nAll "), "{log}");
 
     fake.gpu(1, |gpu| gpu.fault("nvmlDeviceGetComputeRunningProcesses_v3", NOT_SUPPORTED));
-    assert_has(&outcome(&mut exec(&fake, &["true"])).2, &["GPU 1: the figures", "does not list its processes"]);
+    assert_has(&outcome(&mut exec(&fake, &["true"])).2, &["GPU 1: the figures", "cannot be listed"]);
     assert_has(&outcome(&mut exec(&fake, &["--demo", "true"])).2, &["SIMULATED", "nvidia:0", "amd:1"]);
 }
 

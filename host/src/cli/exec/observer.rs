@@ -41,6 +41,8 @@ pub fn main(flags: Flags) -> Result<ExitCode> {
     // Ctrl-C and Ctrl-Z are for the command. So is what Slurm or systemd sends to every process of the job: a command
     // that takes minutes over its checkpoint is monitored for those minutes.
     let _ = rustix::process::setsid();
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::set_name(c"gpulse");
     let _unheeded = Signals::new(PASSED_ON)?;
     let settings = monitor::prepare(flags)?;
 

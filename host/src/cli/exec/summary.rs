@@ -119,7 +119,7 @@ impl Summary {
         };
         let why_unknown = match (simulated, pids_match) {
             (true, _) => "no real process runs on a simulated GPU.",
-            (_, true) => "the driver does not list its processes.",
+            (_, true) => "its processes cannot be listed.",
             (_, false) => "the driver's PIDs cannot be matched in this container; `--pid=host` allows that.",
         };
         let is_partial =
