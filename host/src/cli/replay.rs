@@ -3,14 +3,20 @@
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::Format;
 use crate::agent::{Board, Output, Replay};
 use crate::config::{Listen, Settings};
-use crate::export::Outlets;
+use crate::export::{Outlets, Sink};
 use crate::series::Feed;
+
+/// A replay is faster than a receiver, so it waits whenever it is this many exports ahead.
+const LEAD: usize = 8;
+/// A receiver that takes nothing for this long is not waited for again.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Logs the events and prints the final metrics. With `is_exporting`, all goes to the endpoint too, if one is set.
 pub fn run(recording: &Path, settings: &Settings, format: Format, is_exporting: bool) -> Result<ExitCode> {
@@ -22,6 +28,7 @@ pub fn run(recording: &Path, settings: &Settings, format: Format, is_exporting: 
             false => None,
         };
         let sink = outlets.as_ref().map(Outlets::sink);
+        let mut awaited = sink.as_ref();
         let take = async |Output { uptime, events, export }| {
             for event in events {
                 let attributes: Vec<_> = event.attributes.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -32,9 +39,11 @@ pub fn run(recording: &Path, settings: &Settings, format: Format, is_exporting: 
             if let Some(snapshot) = export {
                 sink.iter().for_each(|sink| sink.export(snapshot.clone()));
                 last = snapshot;
+                catch_up(&mut awaited, LEAD).await;
             }
         };
         let outcome = replay.run(board.clone(), take).await;
+        catch_up(&mut awaited, 0).await;
         if let Some(outlets) = outlets {
             outlets.shutdown().await;
         }
@@ -42,4 +51,20 @@ pub fn run(recording: &Path, settings: &Settings, format: Format, is_exporting: 
     })??;
     super::print(&format.show(&last, &replay.settings))?;
     super::ensure_plugins_worked(&board).map(|()| ExitCode::SUCCESS)
+}
+
+/// Waits until the sink's backlog is down to `lead`, or else forgets the sink.
+async fn catch_up(awaited: &mut Option<&Sink>, lead: usize) {
+    let (mut least, mut since) = (usize::MAX, Instant::now());
+    while let Some(backlog) = awaited.map(Sink::backlog).filter(|backlog| *backlog > lead) {
+        if backlog < least {
+            (least, since) = (backlog, Instant::now());
+        } else if since.elapsed() > PATIENCE {
+            tracing::warn!(
+                "the receiver has taken nothing for {PATIENCE:?}, so the replay goes on and may lose points"
+            );
+            *awaited = None;
+        }
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
 }

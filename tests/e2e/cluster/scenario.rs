@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::objects::*;
 use super::server::ApiServer;
 
-const POOL: &str = "kai.scheduler/node-pool";
+pub const POOL: &str = "kai.scheduler/node-pool";
 
 fn nodes() -> [Value; 5] {
     let nvidia = |pool: &str, count: &str, memory: &str| json!({POOL: pool, "nvidia.com/gpu.count": count, "nvidia.com/gpu.memory": memory});
@@ -43,11 +43,12 @@ fn group(name: &str, queue: &str, class: &str) -> Value {
         .with(json!({"spec": {"queue": queue, "priorityClassName": class}}))
 }
 
-fn in_group(name: &str) -> Value {
+pub fn in_group(name: &str) -> Value {
     annotations(json!({"pod-group-name": name})).with(json!({"spec": {"schedulerName": "kai-scheduler"}}))
 }
 
-fn declare(server: &ApiServer) {
+/// The namespaces, queues and PodGroups.
+pub fn declare(server: &ApiServer) {
     let class = |name, value: i32| object("scheduling.k8s.io/v1", "PriorityClass", name).with(json!({"value": value}));
     server.apply(&[
         definition("scheduling.run.ai/v2", "Queue", "Cluster"),
@@ -58,7 +59,6 @@ fn declare(server: &ApiServer) {
         class("inference", 125),
     ]);
     server.apply(&["language", "vision", "shop", "kai-resource-reservation"].map(namespace));
-    server.apply(&nodes());
     server.apply(&[
         queue("research", "train", "", [16.0, 100_000.0, -1.0]),
         queue("research", "serve", "", [1.0, 8_000.0, 64_000.0]),
@@ -78,6 +78,7 @@ fn declare(server: &ApiServer) {
 /// Fills the server, and gives the pod of the job that is pending.
 pub fn build(server: &ApiServer) -> Value {
     declare(server);
+    server.apply(&nodes());
     let job_set = object("jobset.x-k8s.io/v1alpha2", "JobSet", "language/llm").with(labels(json!({"owner": "ada"})));
     let workers = server.create(job("language/llm-workers").with(owned_by(&server.create(job_set))));
     let worker = |name, node, devices: Value| {

@@ -5,5 +5,5 @@ mod faults;
 mod forms;
 pub mod kubelet;
 mod sharing;
-mod site;
+pub mod site;
 mod slurm;

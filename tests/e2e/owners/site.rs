@@ -64,7 +64,7 @@ impl Site {
         write("memory.stat", format!("active_file 7\ninactive_file {inactive}\n"));
     }
 
-    fn command(&self, arguments: &[&str]) -> std::process::Command {
+    pub fn command(&self, arguments: &[&str]) -> std::process::Command {
         let mut command = self.node.command(arguments);
         command.env("GPULSE_POD_RESOURCES_SOCKET", &self.kubelet.socket).env("GPULSE_KUBELET_INTERVAL", "300ms");
         command.env("K8S_NODE_NAME", NODE).envs(self.kubeconfig.iter().map(|file| ("GPULSE_KUBECONFIG", file)));
@@ -96,7 +96,7 @@ pub fn uid(object: &Value) -> &str {
     object["metadata"]["uid"].as_str().unwrap()
 }
 
-fn slice(pod: &Value) -> String {
+pub fn slice(pod: &Value) -> String {
     format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{}.slice", uid(pod).replace('-', "_"))
 }
 

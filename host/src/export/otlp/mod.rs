@@ -79,6 +79,11 @@ impl Sink {
         }
     }
 
+    /// How many snapshots and requests of metrics have yet to reach the receiver.
+    pub fn backlog(&self) -> usize {
+        self.snapshots.as_ref().map_or(0, |(sender, queue)| sender.max_capacity() - sender.capacity() + queue.backlog())
+    }
+
     /// Whether metrics have an endpoint, so that a snapshot is worth taking.
     pub fn pushes(&self) -> bool {
         self.snapshots.is_some()

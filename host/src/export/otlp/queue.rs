@@ -123,6 +123,12 @@ impl Queue {
         Arc::new(Self { signal, capacity, waiting: Mutex::default(), arrival: Notify::new(), tally })
     }
 
+    /// The requests that wait, and the one that is on its way.
+    pub fn backlog(&self) -> usize {
+        let waiting = self.waiting.lock();
+        waiting.batches.len() + usize::from(waiting.in_flight > 0)
+    }
+
     /// Only a batch that has to wait is compressed, so a healthy export does not pay for it.
     pub fn push(&self, mut batch: Batch) {
         let mut waiting = self.waiting.lock();

@@ -24,6 +24,7 @@ use tokio::task::JoinSet;
 
 use self::census::Census;
 use self::lease::Lease;
+pub use self::rows::derived_uid;
 use self::watches::Watches;
 use super::{Finding, Source, kubernetes};
 use crate::config::{Kubernetes, Settings};

@@ -53,6 +53,11 @@ pub fn of(census: &Census, time: Timestamp, due: &ColumnSet) -> Vec<Row> {
     rows
 }
 
+/// The UID of a pool, a project or a department, to which Kubernetes gives none.
+pub fn derived_uid(cluster: &str, table: TableKind, name: &str) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("{cluster}/{}/{name}", table.name()).as_bytes()).to_string()
+}
+
 /// Sums of shares and of millicores, without the noise of binary fractions.
 fn tidy(amount: f64) -> f64 {
     if amount < 1e6 { (amount * 1e9).round() / 1e9 } else { amount }
@@ -69,11 +74,10 @@ impl Scribe<'_> {
 
     /// The row of something that Kubernetes gives no UID.
     fn named(&self, [cluster, name, uid]: [Column; 3], text: &str) -> Row {
-        let key = format!("{}/{}/{text}", self.census.cluster.as_deref().unwrap_or_default(), name.table.name());
         let mut row = Row::new(name.table, RowId::new(name.table, text));
         row.set(cluster, self.optional(self.census.cluster.as_deref()))
             .set(name, text)
-            .set(uid, Uuid::new_v5(&Uuid::NAMESPACE_URL, key.as_bytes()).to_string());
+            .set(uid, derived_uid(self.census.cluster.as_deref().unwrap_or_default(), name.table, text));
         row
     }
 

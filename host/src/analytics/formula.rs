@@ -1,0 +1,234 @@
+//! The kinds of sum that the definitions come to, and the PromQL of each.
+
+use super::dimension::Dimension::{self, *};
+use super::dimension::Scope;
+use super::promql::*;
+
+const DEVICE: &str = "hw_id, gpu_index";
+const POD: &str = "k8s_pod_uid";
+const POD_DEVICE: &str = "k8s_pod_uid, hw_id, gpu_index";
+const PARTITION: &str = "hw_id, gpu_index, gpu_partition_index";
+const POD_BUSY: &str = "k8s_pod_gpu_utilization_ratio";
+const POD_SHARE: &str = "k8s_pod_gpu_share";
+const MEMORY_USED: &str = "hw_gpu_memory_usage_bytes";
+const MEMORY_INSTALLED: &str = "hw_gpu_memory_limit_bytes";
+
+/// Every label that a pod's series can be given.
+const OF_PLACED_POD: &[Dimension] =
+    &[Cluster, Nodepool, Department, Project, Namespace, Workload, Pod, Type, Phase, Category, User];
+
+/// Something that the node agents measure.
+#[derive(Clone, Copy)]
+pub enum Measure {
+    NodeCores,
+    NodeMemory,
+    IdleGpus,
+    GpuBusy,
+    GpuMemory,
+    PodCores,
+    PodMemory,
+    PodGpuBusy,
+    PodGpuMemory,
+    /// A series of the `profiling` plugin, for each GPU of which the pod has a share.
+    PodProfile(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Formula {
+    /// The sum of one of the cluster role's series.
+    Nodes(&'static str),
+    Workloads(&'static str),
+    /// The same of a project's series, or at the department's scope of the department's own.
+    Account(&'static str),
+    /// The same of the quota of this resource.
+    Quota(&'static str),
+    Allocations,
+    WorkloadCount,
+    GpuNodes,
+    ReadyGpuNodes,
+    ReadyGpus,
+    UnallocatedGpus,
+    FreeGpus,
+    InstalledGpuMemory,
+    WaitInPools,
+    WaitOfWorkloads,
+    Sum(Measure),
+    /// A sum for each GPU.
+    PerGpu(Measure),
+    /// What is used, over this capacity of the nodes that report it.
+    OfCapacity(Measure, &'static str),
+    /// Used over installed GPU memory, divided further by these labels.
+    GpuMemoryShare(&'static str),
+    GpuMean,
+    PodGpuMean,
+    Bands,
+}
+
+/// What a figure leaves out, which an answer counts beside it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Omission {
+    SilentNodes,
+    UnlimitedQuotas,
+}
+
+impl Measure {
+    fn is_of_pods(self) -> bool {
+        !matches!(self, Self::NodeCores | Self::NodeMemory | Self::IdleGpus | Self::GpuBusy | Self::GpuMemory)
+    }
+
+    fn placed(self, w: &Writer) -> String {
+        if self.is_of_pods() { w.on_pods(&self.vector(w)) } else { w.on_nodes(&self.vector(w)) }
+    }
+
+    fn vector(self, w: &Writer) -> String {
+        match self {
+            Self::NodeCores => w.rate("k8s_node_cpu_time_seconds_total", ""),
+            Self::NodeMemory => w.measured("k8s_node_memory_usage_bytes", ""),
+            Self::IdleGpus => w.measured("gpu_idle_allocated_gpus", ""),
+            Self::GpuMemory => w.measured(MEMORY_USED, DEVICE),
+            Self::PodCores => w.rate("k8s_pod_cpu_time_seconds_total", POD),
+            Self::PodMemory => w.measured("k8s_pod_memory_working_set_bytes", POD),
+            Self::PodGpuBusy => w.measured(POD_BUSY, POD_DEVICE),
+            Self::PodGpuMemory => w.measured("k8s_pod_gpu_memory_usage_bytes", POD_DEVICE),
+            // A card in MIG mode has no utilization of its own.
+            Self::GpuBusy => {
+                let whole = w.sent(r#"hw_gpu_utilization_ratio{hw_gpu_task="general"}"#, DEVICE);
+                let [busy, size] = ["hw_gpu_partition_utilization_ratio", "hw_gpu_partition_share_ratio"]
+                    .map(|metric| w.sent(metric, PARTITION));
+                w.located(&format!("{whole} or sum without (gpu_partition_index) ({busy} * {size})"), DEVICE)
+            }
+            Self::PodProfile(metric) => {
+                let (shares, device) = (w.measured(POD_SHARE, POD_DEVICE), w.measured(metric, DEVICE));
+                format!("0 * {shares} + on ({NODE}, hw_id) group_left () {device}")
+            }
+        }
+    }
+}
+
+impl Formula {
+    /// What it can be grouped and filtered by.
+    pub fn dimensions(self, scope: Scope) -> &'static [Dimension] {
+        match self {
+            Self::Account(_) | Self::Quota(_) => account(scope).1,
+            Self::Workloads(_) | Self::Allocations | Self::WorkloadCount | Self::WaitOfWorkloads => OF_STATE,
+            Self::WaitInPools => OF_POOL,
+            Self::Sum(measure) | Self::PerGpu(measure) if measure.is_of_pods() => OF_PLACED_POD,
+            Self::PodGpuMean => OF_PLACED_POD,
+            _ => OF_NODE,
+        }
+    }
+
+    pub fn write(self, w: &Writer, scope: Scope) -> String {
+        let node = |metric: &str| w.declared(&format!("node_{metric}"), OF_NODE);
+        let (level, of_account) = account(scope);
+        match self {
+            Self::Nodes(metric) => w.sum(&node(metric)),
+            Self::Workloads(metric) => w.sum(&w.of_workload(&format!("workload_{metric}"), OF_WORKLOAD)),
+            Self::Account(metric) => w.sum(&w.declared(&format!("{level}_{metric}"), of_account)),
+            Self::Quota(resource) => {
+                let unit = if resource == "memory" { "_bytes" } else { "" };
+                w.sum(&w.declared(&format!("{level}_{resource}_quota{unit}"), of_account))
+            }
+            Self::Allocations => w.sum(&w.of_workload("workload_gpu_allocated", OF_ALLOCATION)),
+            Self::WorkloadCount => w.sum(&w.declared("workload_info", OF_STATE)),
+            Self::GpuNodes => w.sum(&format!("{} > bool 0", node("gpu_capacity"))),
+            Self::ReadyGpuNodes => w.sum(&format!("({} > bool 0) * {}", node("gpu_capacity"), node("ready"))),
+            Self::ReadyGpus => w.sum(&format!("{} * {}", node("gpu_capacity"), node("ready"))),
+            Self::UnallocatedGpus => {
+                w.sum(&format!("clamp_min({} - {}, 0)", node("gpu_capacity"), node("gpu_allocated")))
+            }
+            Self::FreeGpus => {
+                let free = w.on_nodes(&format!("{} == bool 0", w.measured("k8s_node_gpu_allocated", DEVICE)));
+                w.sum(&format!("{free} * on ({NODE}) group_left () {}", node("ready")))
+            }
+            Self::InstalledGpuMemory => {
+                let measured = w.on_nodes(&w.measured(MEMORY_INSTALLED, DEVICE));
+                w.sum(&format!("{measured} or on ({NODE}) {}", node("gpu_memory_bytes")))
+            }
+            Self::WaitInPools => {
+                let [wait, count] = ["nodepool_wait_seconds", "nodepool_pending"].map(|it| w.declared(it, OF_POOL));
+                format!("{} / clamp_min({}, 1)", w.sum(&wait), w.sum(&count))
+            }
+            Self::WaitOfWorkloads => w.grouped("avg", "", &w.of_workload("workload_waiting_seconds", OF_WORKLOAD)),
+            Self::Sum(measure) => w.sum(&measure.placed(w)),
+            Self::PerGpu(measure) => per_gpu(w, measure),
+            Self::OfCapacity(measure, capacity) => {
+                let used = measure.placed(w);
+                let of_those = format!("0 * {used} + on ({NODE}) group_left () {}", node(capacity));
+                format!("{} / {}", w.sum(&used), w.sum(&of_those))
+            }
+            Self::GpuMemoryShare(kept) => {
+                let [used, installed] = [MEMORY_USED, MEMORY_INSTALLED].map(|metric| w.sent(metric, DEVICE));
+                let both = |a, b| w.on_nodes(&w.located(&format!("{a} and {b}"), DEVICE));
+                let sum = |a, b| w.grouped("sum", &with_node(kept), &both(a, b));
+                format!("{} / {}", sum(&used, &installed), sum(&installed, &used))
+            }
+            Self::GpuMean => w.grouped("avg", "", &Measure::GpuBusy.placed(w)),
+            Self::PodGpuMean => w.grouped("avg", "", &busy_by_device(w)),
+            Self::Bands => {
+                let quarter = format!("clamp(ceil(4 * {}), 1, 4)", Measure::GpuBusy.placed(w));
+                let band = |number: u32| {
+                    let (count, range) = (w.sum(&format!("{quarter} == bool {number}")), 25 * number);
+                    format!(r#"label_replace({count}, "range", "{}-{range}", "range", "")"#, range - 25)
+                };
+                if w.is_abridged { band(1) + " or ..." } else { [1, 2, 3, 4].map(band).join(" or ") }
+            }
+        }
+    }
+
+    /// The query that counts what the figure leaves out.
+    pub fn omission(self, w: &Writer, scope: Scope) -> Option<(Omission, String)> {
+        let among = |nodes: String| {
+            let reporting = Measure::NodeMemory.vector(w);
+            Some((Omission::SilentNodes, format!("count(group by ({NODE}) ({nodes}) unless on ({NODE}) {reporting})")))
+        };
+        match self {
+            Self::Quota(resource) => {
+                let (level, family) = account(scope);
+                let flags = w.declared(&format!("{level}_{resource}_unlimited"), family);
+                Some((Omission::UnlimitedQuotas, format!("sum({flags})")))
+            }
+            Self::Sum(measure) | Self::PerGpu(measure) if measure.is_of_pods() => among(hosts_of_pods(w)),
+            Self::PodGpuMean => among(hosts_of_pods(w)),
+            Self::Sum(Measure::NodeCores | Measure::NodeMemory) | Self::OfCapacity(..) => {
+                among(w.declared("node_ready", OF_NODE))
+            }
+            Self::Sum(_) | Self::PerGpu(_) | Self::FreeGpus | Self::GpuMemoryShare(_) | Self::GpuMean | Self::Bands => {
+                among(format!("{} > 0", w.declared("node_gpu_capacity", OF_NODE)))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn account(scope: Scope) -> (&'static str, &'static [Dimension]) {
+    if scope == Scope::Department { ("department", OF_DEPARTMENT) } else { ("project", OF_PROJECT) }
+}
+
+fn hosts_of_pods(w: &Writer) -> String {
+    w.of_workload("pod_info", &[OF_POD, &[Node]].concat())
+}
+
+/// A GPU's index means nothing without its node.
+fn with_node(kept: &str) -> String {
+    if kept.is_empty() { String::new() } else { list([NODE, kept]) }
+}
+
+fn per_gpu(w: &Writer, measure: Measure) -> String {
+    match measure {
+        Measure::PodGpuBusy => w.grouped("max", &with_node("gpu_index"), &busy_by_device(w)),
+        Measure::PodGpuMemory => w.grouped("sum", &with_node("gpu_index"), &measure.placed(w)),
+        // Each sharer has the whole card's reading.
+        _ => w.grouped("max", &with_node("gpu_index"), &measure.placed(w)),
+    }
+}
+
+/// How busy each group's pods keep each of their GPUs. Pods that take turns on a GPU add up, and those that have
+/// partitions of it count by their sizes.
+fn busy_by_device(w: &Writer) -> String {
+    let [busy, shares] = [POD_BUSY, POD_SHARE].map(|metric| w.sent(metric, POD_DEVICE));
+    let sum = |sent: &str| w.grouped("sum", &list([NODE, DEVICE]), &w.on_pods(&w.located(sent, POD_DEVICE)));
+    let weighted = format!("{} / {}", sum(&format!("{busy} * {shares}")), sum(&format!("{shares} and {busy}")));
+    let divided = w.measured("hw_gpu_partition_share_ratio", "hw_id");
+    format!("({weighted} and on ({NODE}, hw_id) {divided}) or clamp_max({}, 1)", sum(&busy))
+}

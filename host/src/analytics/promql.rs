@@ -1,0 +1,231 @@
+//! The pieces that every definition is made of, in PromQL that Prometheus and VictoriaMetrics both take.
+//!
+//! Each piece has one series for each thing that it is about, whoever sent it and however it arrived.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::dimension::Dimension::{self, *};
+use super::dimension::{Cut, SIMULATED};
+
+/// The labels that tell one agent from another: the first after a scrape, the second after OTLP to VictoriaMetrics.
+pub const SENDER: &str = "instance, service_instance_id";
+pub const NODE: &str = "k8s_node_name";
+
+/// The labels of each family of the cluster role's series.
+pub const OF_POOL: &[Dimension] = &[Cluster, Nodepool];
+pub const OF_NODE: &[Dimension] = &[Cluster, Nodepool, Node];
+pub const OF_DEPARTMENT: &[Dimension] = &[Cluster, Nodepool, Department];
+pub const OF_PROJECT: &[Dimension] = &[Cluster, Nodepool, Department, Project];
+pub const OF_WORKLOAD: &[Dimension] = &[Cluster, Department, Project, Namespace, Workload, Type];
+pub const OF_ALLOCATION: &[Dimension] = &[Cluster, Nodepool, Department, Project, Namespace, Workload, Type];
+pub const OF_POD: &[Dimension] = &[Cluster, Nodepool, Department, Project, Namespace, Workload, Type, Pod];
+/// Those of `k8s.cluster.workload.info`, from which a workload's or a pod's series gets any that it lacks.
+pub const OF_STATE: &[Dimension] =
+    &[Cluster, Nodepool, Department, Project, Namespace, Workload, Type, Phase, Category, User];
+
+/// How the series lie in one store.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// A series whose last sample is older has ended.
+    pub max_age: Duration,
+    /// How far apart the timestamps of one export or scrape can be.
+    pub skew: Duration,
+    pub rate_window: Duration,
+    /// The operator's matchers, which every selector gets.
+    pub matchers: Option<String>,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        let [max_age, skew, rate_window] = [150, 5, 180].map(Duration::from_secs);
+        Self { max_age, skew, rate_window, matchers: None }
+    }
+}
+
+impl Reading {
+    /// `metric` may come with matchers of its own, as in `name{label="value"}`.
+    pub fn select(&self, metric: &str, matchers: impl IntoIterator<Item = String>) -> String {
+        let (name, own) = metric.strip_suffix('}').and_then(|it| it.split_once('{')).unwrap_or((metric, ""));
+        let all = [own.to_owned()].into_iter().chain(matchers).chain(self.matchers.clone());
+        match all.filter(|matcher| !matcher.is_empty()).collect::<Vec<_>>().join(", ") {
+            all if all.is_empty() => name.into(),
+            all => format!("{name}{{{all}}}"),
+        }
+    }
+}
+
+/// `text` as a string literal. This is the only way in which a request's value enters a query.
+pub fn literal(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if character.is_control() => _ = write!(quoted, "\\u{:04x}", u32::from(character)),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+/// A matcher for a `label` that is exactly one of `values`.
+pub fn matcher(label: &str, values: &[impl AsRef<str>]) -> String {
+    let escaped = |value: &str| -> String {
+        value.chars().flat_map(|it| r"\.+*?()|[]{}^$".contains(it).then_some('\\').into_iter().chain([it])).collect()
+    };
+    match values {
+        [value] => format!("{label}={}", literal(value.as_ref())),
+        _ => {
+            format!("{label}=~{}", literal(&values.iter().map(|it| escaped(it.as_ref())).collect::<Vec<_>>().join("|")))
+        }
+    }
+}
+
+/// A duration as it stands in brackets.
+pub fn window(length: Duration) -> String {
+    match length.as_millis().max(1) {
+        whole if whole % 1000 == 0 => format!("{}s", whole / 1000),
+        milliseconds => format!("{milliseconds}ms"),
+    }
+}
+
+/// Labels as a list, without the empty and the repeated.
+pub fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> String {
+    let all: indexmap::IndexSet<&str> = labels.into_iter().flat_map(|it| it.split(", ")).collect();
+    all.into_iter().filter(|label| !label.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn labels_of(dimensions: &[Dimension]) -> String {
+    list(dimensions.iter().flat_map(|dimension| dimension.labels()))
+}
+
+/// Writes the pieces for one cut.
+pub struct Writer<'a> {
+    pub reading: &'a Reading,
+    pub cut: &'a Cut,
+    /// For the manual: a piece is its metric's name, without what makes it current and single.
+    pub is_abridged: bool,
+}
+
+impl Writer<'_> {
+    /// Aggregates `vector` into the groups that were asked for, each divided further by the labels `kept`.
+    pub fn grouped(&self, operator: &str, kept: &str, vector: &str) -> String {
+        let groups = if self.is_abridged { "G".into() } else { list([&*labels_of(&self.cut.by), SIMULATED]) };
+        format!("{operator} by ({}) ({vector})", list([&*groups, kept]))
+    }
+
+    pub fn sum(&self, vector: &str) -> String {
+        self.grouped("sum", "", vector)
+    }
+
+    /// A series of the cluster role, whose labels are those of `family`.
+    ///
+    /// Only the cluster's newest export counts. A leader that crashed sent no end markers, so the store still shows
+    /// its pods, which may have ended, beside its successor's.
+    pub fn declared(&self, metric: &str, family: &[Dimension]) -> String {
+        let name = format!("k8s_cluster_{metric}");
+        if self.is_abridged {
+            return name;
+        }
+        let (series, anchor) = (self.select(&name, family), self.select("k8s_cluster_nodepool_info", &[Cluster]));
+        let (cluster, skew) = (Cluster.label(), self.reading.skew.as_secs_f64());
+        let newest = format!("(max by ({cluster}) ({}) - {skew})", self.recent(&anchor));
+        let is_current = format!("timestamp({series}) >= on ({cluster}) group_left () {newest}");
+        format!("max by ({}) ({series} and {is_current})", labels_of(family))
+    }
+
+    /// The same for a workload's or a pod's series, with what the cut needs of the workload's state.
+    pub fn of_workload(&self, metric: &str, family: &[Dimension]) -> String {
+        let own = self.declared(metric, family);
+        let lacking: Vec<_> = self.cut.dimensions().filter(|dimension| !family.contains(dimension)).collect();
+        if lacking.is_empty() || self.is_abridged {
+            return own;
+        }
+        // A workload's state stands under one pool, and its pods can be in others.
+        let mut state = self.cut.clone();
+        state.filters.retain(|filter| filter.dimension != Nodepool || lacking.contains(&Nodepool));
+        let info = Writer { cut: &state, ..*self }.declared("workload_info", OF_STATE);
+        let (uid, lacking) = ("k8s_workload_uid", labels_of(&lacking));
+        format!("({own} * on ({uid}) group_left ({lacking}) topk by ({uid}) (1, {info}))")
+    }
+
+    /// A gauge of the node agents, with its node and the labels of its `identity` there.
+    pub fn measured(&self, metric: &str, identity: &str) -> String {
+        self.located(&self.sent(metric, identity), identity)
+    }
+
+    /// The same for the rate of a counter.
+    pub fn rate(&self, metric: &str, identity: &str) -> String {
+        let rate = |series: &str| format!("rate({series}[{}])", window(self.reading.rate_window));
+        self.located(&self.of_senders(metric, identity, rate), identity)
+    }
+
+    /// A gauge of the agents that still report, with their own labels in place of the node's.
+    pub fn sent(&self, metric: &str, identity: &str) -> String {
+        self.of_senders(metric, identity, str::to_owned)
+    }
+
+    /// Gives what was `sent` the node of its sender, and the mark of a simulation. After a scrape it has neither.
+    pub fn located(&self, sent: &str, identity: &str) -> String {
+        if self.is_abridged {
+            return sent.into();
+        }
+        let select = |metric: &str| self.reading.select(metric, []);
+        let marked = |metric: &str| select(&format!("{metric}{{{SIMULATED}=\"true\"}}"));
+        let witness = "k8s_node_memory_usage_bytes";
+        let nodes = format!("group by ({SENDER}, {NODE}) ({})", select(witness));
+        let simulated = format!("group by ({SENDER}, {SIMULATED}) ({} or {})", marked("target_info"), marked(witness));
+        let senders = format!("{nodes} * on ({SENDER}) group_left ({SIMULATED}) {simulated} or on ({SENDER}) {nodes}");
+        let single = list([NODE, SIMULATED, identity]);
+        format!("max by ({single}) (({sent}) * on ({SENDER}) group_left ({NODE}, {SIMULATED}) ({senders}))")
+    }
+
+    /// Gives what was measured on a node its cluster and pool. A machine outside every cluster drops out.
+    pub fn on_nodes(&self, vector: &str) -> String {
+        if self.is_abridged {
+            return format!("NODES({vector})");
+        }
+        let (nodes, added) = (self.declared("node_ready", OF_NODE), "k8s_cluster_uid, k8s_nodepool_name, k8s_node_uid");
+        format!("(({vector}) + on ({NODE}) group_left ({added}) (0 * {nodes}))")
+    }
+
+    /// Gives what was measured of a pod its workload, project and pool. A pod that has ended drops out.
+    pub fn on_pods(&self, vector: &str) -> String {
+        if self.is_abridged {
+            return format!("PODS({vector})");
+        }
+        let added = OF_POD.iter().copied().chain(self.cut.by.iter().copied()).flat_map(Dimension::labels);
+        let added = list(added.filter(|label| *label != "k8s_pod_uid"));
+        format!("(({vector}) * on (k8s_pod_uid) group_left ({added}) {})", self.of_workload("pod_info", OF_POD))
+    }
+
+    fn select(&self, metric: &str, family: &[Dimension]) -> String {
+        let filters = self.cut.filters.iter().filter(|filter| family.contains(&filter.dimension));
+        self.reading.select(metric, filters.map(|filter| matcher(filter.label, &filter.values)))
+    }
+
+    fn of_senders(&self, metric: &str, identity: &str, values: impl Fn(&str) -> String) -> String {
+        if self.is_abridged {
+            return values(metric);
+        }
+        // The series of one pod are found without reading those of the others.
+        let series = self.select(metric, if identity.contains("k8s_pod_uid") { &[Pod, Namespace] } else { &[] });
+        format!("max by ({}) ({} and {})", list([SENDER, identity]), values(&series), self.recent(&series))
+    }
+
+    /// The timestamps of those `series` whose sender has not fallen silent.
+    fn recent(&self, series: &str) -> String {
+        format!("timestamp({series}) > time() - {}", self.reading.max_age.as_secs_f64())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_leave_its_literal() {
+        assert_eq!(matcher("a", &["x\"} or up{b=\"\\\n"]), r#"a="x\"} or up{b=\"\\\u000a""#);
+        assert_eq!(matcher("a", &[".*", "b|c\""]), r#"a=~"\\.\\*|b\\|c\"""#);
+    }
+}
