@@ -33,8 +33,10 @@ impl Period {
     }
 
     /// Whether it came round after the sample numbered `previous` and by the one numbered `current`.
+    ///
+    /// Periods begin with sample 1, as exports do, so that an export's full tick is not one more reading beside them.
     pub fn is_due(self, previous: u64, current: u64) -> bool {
-        previous / self.0 != current / self.0
+        previous.div_ceil(self.0) != current.div_ceil(self.0)
     }
 
     pub fn duration(self, sample_interval: Duration) -> Option<Duration> {

@@ -5,15 +5,16 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::task::Poll;
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, EngineWeak, Store, UpdateDeadline};
+
+use super::metronome::Metronome;
 
 /// How long a plugin runs before the others get their turn.
 const SLICE: Duration = Duration::from_millis(4);
@@ -35,29 +36,25 @@ fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-/// A thread that makes running guests look up now and then. It sleeps while none runs.
+/// A thread that makes running guests look up now and then. It sleeps unless a call outlasts a slice.
 pub struct Ticker {
     engines: Mutex<Vec<EngineWeak>>,
-    running: AtomicUsize,
-    thread: Thread,
+    running: Mutex<usize>,
+    metronome: Arc<Metronome>,
 }
 
 impl Ticker {
     pub fn start() -> std::io::Result<Arc<Self>> {
-        let (send, receive) = std::sync::mpsc::channel::<Weak<Self>>();
-        let thread = thread::Builder::new().name("epoch".into()).spawn(move || {
-            let Ok(ticker) = receive.recv() else { return };
+        let metronome = Arc::new(Metronome::new()?);
+        let ticker = Arc::new(Self { engines: Mutex::default(), running: 0.into(), metronome: metronome.clone() });
+        let weak = Arc::downgrade(&ticker);
+        std::thread::Builder::new().name("epoch".into()).spawn(move || {
             loop {
-                thread::sleep(SLICE / 2);
-                match ticker.upgrade().map(|ticker| ticker.tick()) {
-                    Some(true) => {}
-                    Some(false) => thread::park(),
-                    None => return,
-                }
+                metronome.wait();
+                let Some(ticker) = weak.upgrade() else { return };
+                ticker.engines.lock().retain(|it| it.upgrade().map(|engine| engine.increment_epoch()).is_some());
             }
         })?;
-        let ticker = Arc::new(Self { engines: Mutex::default(), running: 0.into(), thread: thread.thread().clone() });
-        let _ = send.send(Arc::downgrade(&ticker));
         Ok(ticker)
     }
 
@@ -65,16 +62,28 @@ impl Ticker {
         self.engines.lock().push(engine.weak());
     }
 
-    /// Says whether a guest is running.
-    fn tick(&self) -> bool {
-        self.engines.lock().retain(|engine| engine.upgrade().map(|engine| engine.increment_epoch()).is_some());
-        self.running.load(SeqCst) > 0
+    /// Beats while `guest` runs.
+    fn beside<T>(&self, guest: impl FnOnce() -> T) -> T {
+        self.count(1);
+        let outcome = guest();
+        self.count(-1);
+        outcome
+    }
+
+    fn count(&self, change: isize) {
+        let mut running = self.running.lock();
+        let was_idle = *running == 0;
+        *running = running.saturating_add_signed(change);
+        if was_idle != (*running == 0) {
+            self.metronome.set(if was_idle { SLICE } else { Duration::ZERO });
+        }
     }
 }
 
 impl Drop for Ticker {
+    /// One more beat lets the thread see that it is no longer needed.
     fn drop(&mut self) {
-        self.thread.unpark();
+        self.metronome.set(SLICE);
     }
 }
 
@@ -116,11 +125,9 @@ impl Meter {
                 return Poll::Ready(None);
             }
             let start = cpu_time();
-            self.slice.end.store((start + SLICE).as_nanos() as u64, SeqCst);
-            self.ticker.running.fetch_add(1, SeqCst);
-            self.ticker.thread.unpark();
-            let poll = call.as_mut().poll(context);
-            self.ticker.running.fetch_sub(1, SeqCst);
+            // A little short, so that the first beat ends it.
+            self.slice.end.store((start + SLICE * 3 / 4).as_nanos() as u64, SeqCst);
+            let poll = self.ticker.beside(|| call.as_mut().poll(context));
             spent += cpu_time().saturating_sub(start);
 
             if poll.is_pending() && !self.slice.yielded.swap(false, SeqCst) {

@@ -4,6 +4,7 @@ mod allowance;
 mod failure;
 mod memory;
 mod meter;
+mod metronome;
 mod runtime;
 mod voice;
 mod wasi;

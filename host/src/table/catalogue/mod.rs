@@ -12,6 +12,7 @@ macro_rules! columns {
         pub const $constant: super::Column = super::Column::at(super::TableKind::$table, Position::$constant as u16);)+
 
         pub(super) const COLUMNS: &[super::Definition] = &[$($definition.meaning(concat!($($meaning),+))),+];
+        const _: () = assert!(COLUMNS.len() <= super::set::WIDEST, "a `ColumnSet` needs more bits for this table");
     };
 }
 

@@ -1,14 +1,15 @@
 //! Sets of columns.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Column, TableKind};
 
-/// The columns that one sample is to read.
+/// How many columns a table can have.
+pub(super) const WIDEST: usize = u128::BITS as usize;
+
+/// The columns that one sample is to read: a bit for each, by table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ColumnSet(BTreeSet<Column>);
+pub struct ColumnSet([u128; TableKind::ALL.len()]);
 
 impl ColumnSet {
     /// Every column of every table.
@@ -17,26 +18,29 @@ impl ColumnSet {
     }
 
     pub fn insert(&mut self, column: Column) {
-        self.0.insert(column);
+        self.0[column.table as usize] |= 1 << column.index();
     }
 
     pub fn contains(&self, column: Column) -> bool {
-        self.0.contains(&column)
+        self.0[column.table as usize] >> column.index() & 1 == 1
     }
 
     /// The columns of `table` in this set.
     pub fn of(&self, table: TableKind) -> impl Iterator<Item = Column> + Clone {
-        self.0.range(Column::at(table, 0)..=Column::at(table, u16::MAX)).copied()
+        let left = std::iter::successors(Some(self.0[table as usize]), |bits| Some(bits & bits.wrapping_sub(1)));
+        left.take_while(|bits| *bits != 0).map(move |bits| Column::at(table, bits.trailing_zeros() as u16))
     }
 
     /// Whether any column of `table` is in this set.
     pub fn touches(&self, table: TableKind) -> bool {
-        self.of(table).next().is_some()
+        self.0[table as usize] != 0
     }
 }
 
 impl FromIterator<Column> for ColumnSet {
     fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
-        Self(columns.into_iter().collect())
+        let mut set = Self::default();
+        columns.into_iter().for_each(|column| set.insert(column));
+        set
     }
 }

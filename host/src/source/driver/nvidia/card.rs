@@ -36,7 +36,7 @@ pub struct Card {
 }
 
 impl Card {
-    pub fn open(nvml: &'static Nvml, index: u32, roots: &Roots) -> Result<Self, Fault> {
+    pub fn open(nvml: &'static Nvml, index: u32, roots: &Roots, xids: Xids) -> Result<Self, Fault> {
         let gpu = Gpu::at(nvml, index).map_err(|error| fatal(&error))?;
         let identity = Identity::read(&gpu, index)?;
         let mut queries = queries::common();
@@ -54,7 +54,7 @@ impl Card {
             throughput: Throughput::new(index as usize),
             mig: Mig::new(&gpu, identity.row.id, &mut pass),
             processes: Processes::new(identity.row.text(DRIVER_VERSION)),
-            xids: Xids::default(),
+            xids,
             runtime_status: power.filter(sleeps).map(|power| power.join("runtime_status")),
             postponed: None,
             identity,
@@ -140,7 +140,7 @@ impl Device for Card {
         let fault = if pass.is_doubtful() { self.cross_check() } else { pass.fault };
         if fault.is_some() {
             // The Xid that explains the fault may have come during this reading.
-            events.extend(self.xids.drain(&self.gpu, &mut Pass::default()));
+            events.extend(self.xids.drain_again(&self.gpu));
         }
         match fault {
             Some(fault) if events.is_empty() => return Err(fault),

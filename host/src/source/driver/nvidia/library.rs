@@ -1,12 +1,14 @@
 //! Finding and starting NVML.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 
 use super::card::Card;
 use super::errors::describe;
+use super::xids::Xids;
 use crate::source::driver::{Device, Driver, Opener, Roots, Unavailable};
 
 const NAME: &str = "libnvidia-ml.so.1";
@@ -79,9 +81,11 @@ impl Driver for Library {
     fn devices(&mut self) -> anyhow::Result<Vec<Opener>> {
         let nvml = self.nvml;
         let count = nvml.device_count().map_err(|error| anyhow::anyhow!(describe(&error)))?;
+        let mailbox = Arc::default();
         let opener = |index| {
-            let roots = self.roots.clone();
-            Box::new(move || Ok(Box::new(Card::open(nvml, index, &roots)?) as Box<dyn Device>)) as Opener
+            let (roots, mailbox) = (self.roots.clone(), Arc::clone(&mailbox));
+            Box::new(move || Ok(Box::new(Card::open(nvml, index, &roots, Xids::new(mailbox))?) as Box<dyn Device>))
+                as Opener
         };
         Ok((0..count).map(opener).collect())
     }

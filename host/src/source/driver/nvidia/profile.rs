@@ -10,6 +10,7 @@ use nvml_wrapper_sys::bindings::*;
 
 use super::calls::Gpu;
 use super::errors::{Answer, Pass, Retry, absence};
+use super::queries::links_up;
 use super::units::Number;
 use crate::table::catalogue::{Unit, gpu, partition};
 use crate::table::{Absence, Column, ColumnSet};
@@ -54,6 +55,8 @@ pub struct Profiler {
     windows: Vec<Window>,
     supported: bool,
     retry: Retry,
+    has_nvlink: bool,
+    nvlink_retry: Retry,
 }
 
 /// Metrics that are averaged over the same time.
@@ -76,7 +79,8 @@ impl Profiler {
 
     fn new(gpu_instance: Option<u32>, groups: &[Metrics]) -> Self {
         let window = |&metrics| Window { metrics, start: None, means: Err(Absence::NotRead), retry: Retry::default() };
-        Self { gpu_instance, windows: groups.iter().map(window).collect(), supported: false, retry: Retry::default() }
+        let (windows, (retry, nvlink_retry)) = (groups.iter().map(window).collect(), Default::default());
+        Self { gpu_instance, windows, supported: false, retry, has_nvlink: false, nvlink_retry }
     }
 
     /// The due readings. `gpu` is the whole GPU, also for an instance.
@@ -95,7 +99,19 @@ impl Profiler {
             let all = window.metrics.iter().enumerate().map(|(at, (column, _))| (*column, mean(at)));
             readings.extend(all.filter(|(column, _)| due.contains(*column)));
         }
+        for (column, mean) in &mut readings {
+            let is_nvlink = matches!(*column, gpu::PROFILE_NVLINK_RECEIVE | gpu::PROFILE_NVLINK_TRANSMIT);
+            if is_nvlink && *mean == Ok(0.0) && self.lacks_nvlink(gpu, pass) {
+                *mean = Err(Absence::Unsupported);
+            }
+        }
         readings
+    }
+
+    /// GPM gives a traffic of 0 for a GPU without links, such as one that was passed to a virtual machine alone.
+    fn lacks_nvlink(&mut self, gpu: &Gpu, pass: &mut Pass) -> bool {
+        self.has_nvlink = self.has_nvlink || pass.ask(&mut self.nvlink_retry, || links_up(gpu)).is_ok();
+        !self.has_nvlink
     }
 }
 

@@ -157,7 +157,7 @@ fn link_count(gpu: &Gpu) -> Answer<u32> {
     }
 }
 
-fn links_up(gpu: &Gpu) -> Answer<Number> {
+pub fn links_up(gpu: &Gpu) -> Answer<Number> {
     sum((0..link_count(gpu)?).map(|link| gpu.nvlink_is_up(link).map(|up| Ok(up.into()))))
 }
 

@@ -39,6 +39,9 @@ impl Traits<'_> {
             (_, PROFILE_NVLINK_RECEIVE | PROFILE_NVLINK_TRANSMIT) | ("interconnect", _) if self.mig => {
                 "NVML reports no NVLink while MIG is on"
             }
+            (_, PROFILE_NVLINK_RECEIVE | PROFILE_NVLINK_TRANSMIT) => {
+                "the card has no NVLink, or no counter of it (GPM)"
+            }
             _ if profiled => "this GPU or its driver does not offer that profiling counter (GPM)",
             (_, UTILIZATION) if self.mig => "NVML has none while MIG is on; see the `gpu-partition` table",
             ("utilization" | "rows", _) if self.mig => "NVML does not report it while MIG is on",
