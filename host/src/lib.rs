@@ -9,6 +9,7 @@ mod binary;
 pub mod cli;
 pub mod config;
 pub mod export;
+mod metronome;
 pub mod plugin;
 pub mod series;
 pub mod source;

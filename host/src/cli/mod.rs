@@ -128,6 +128,8 @@ fn prepare_in(flags: &Flags, environment: Environment) -> Result<Settings> {
     let settings = Settings::load(flags, environment)?;
     let colour = std::io::stderr().is_terminal() && settings.environment.get("NO_COLOR").is_none();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
+    // Reporting a closed standard error would panic, and cost the last export.
+    let log = log.log_internal_errors(false);
     // kube reports each failed request, where the agent reports an outage once.
     let kube = if settings.log_level >= Level::DEBUG { settings.log_level.into() } else { LevelFilter::OFF };
     let filter =

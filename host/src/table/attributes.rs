@@ -71,6 +71,11 @@ impl Attributes {
         self.0.iter().map(|(key, value)| (&**key, value))
     }
 
+    /// The same for a set and its clones, and for no other set while one of them lives.
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

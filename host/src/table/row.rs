@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 use super::{Attributes, Column, TableKind};
@@ -111,17 +111,36 @@ impl<T: Into<Cell>> From<Result<T, Absence>> for Cell {
 }
 
 /// A cell for each column of a table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Row {
     pub table: TableKind,
     pub id: RowId,
     cells: Vec<Cell>,
 }
 
+/// Most cells of most samples were not read, so only the others are written, each after its position.
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let read = self.cells.iter().enumerate().filter(|(_, cell)| !matches!(cell, Cell::Absent(Absence::NotRead)));
+        (self.table, self.id, read.collect::<Vec<_>>()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (table, id, read) = <(_, _, Vec<(usize, Cell)>)>::deserialize(deserializer)?;
+        let mut row = Self::new(table, id);
+        for (position, cell) in read {
+            *row.cells.get_mut(position).ok_or_else(|| serde::de::Error::custom("no such column"))? = cell;
+        }
+        Ok(row)
+    }
+}
+
 impl Row {
     /// A row in which nothing has been read yet.
     pub fn new(table: TableKind, id: RowId) -> Self {
-        Self { table, id, cells: vec![Cell::Absent(Absence::NotRead); table.columns().len()] }
+        Self { table, id, cells: table.columns().map(|_| Cell::Absent(Absence::NotRead)).collect() }
     }
 
     /// Stores a reading. A number outside its column's range is stored as absent.

@@ -7,6 +7,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, Key
 use opentelemetry_proto::tonic::metrics::v1 as proto;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 use super::queue::Batch;
 use super::stream::{Group, Sample};
@@ -18,6 +19,8 @@ use crate::table::{Attributes, Value};
 pub const LARGEST_REQUEST: usize = 3 << 20;
 /// More than the tags, lengths and flags around one metric's points take.
 const FRAMING: usize = 64;
+/// How many encoded sets of attributes are kept at once.
+const MOST_LABELS: usize = 4096;
 
 /// Field numbers, from OTLP's `metrics.proto` and `metrics_service.proto`.
 mod field {
@@ -36,7 +39,7 @@ pub fn encode(resource: &Attributes, groups: &[Group], mut deliver: impl FnMut(B
     let resource = proto::ResourceMetrics { resource: Some(resource), ..Default::default() }.encode_to_vec();
     let mut request =
         Request { resource: &resource, scopes: Vec::new(), metrics: Vec::new(), points: Vec::new(), count: 0 };
-    let mut point = Vec::new();
+    let (mut point, mut labels) = (Vec::new(), Labels::default());
     for groups in groups.chunk_by(|a, b| a.plugin == b.plugin) {
         let scope = InstrumentationScope { name: groups[0].plugin.to_string(), ..Default::default() };
         let scope = proto::ScopeMetrics { scope: Some(scope), ..Default::default() }.encode_to_vec();
@@ -45,6 +48,7 @@ pub fn encode(resource: &Attributes, groups: &[Group], mut deliver: impl FnMut(B
             let around = resource.len() + scope.len() + name.len() + unit.len() + description.len() + FRAMING;
             for sample in &group.samples {
                 point.clear();
+                point.extend_from_slice(labels.of(&sample.attributes, group.descriptor.kind));
                 encode_point(&group.descriptor, sample, &mut point);
                 if request.count > 0 && request.len() + around + point.len() > LARGEST_REQUEST {
                     request.close_metric(group);
@@ -132,16 +136,36 @@ fn frame(field: u8, parts: &[&[u8]], output: &mut Vec<u8>) {
     parts.iter().for_each(|part| output.extend_from_slice(part));
 }
 
+/// Encoded attributes. A plugin's metrics mostly share their sets, so each is encoded once.
+#[derive(Default)]
+struct Labels(FxHashMap<(usize, bool), Vec<u8>>);
+
+impl Labels {
+    /// A point of this kind that has nothing but the `attributes`, which must outlive `self`.
+    fn of(&mut self, attributes: &Attributes, kind: Kind) -> &[u8] {
+        if self.0.len() >= MOST_LABELS {
+            self.0.clear();
+        }
+        let is_histogram = kind == Kind::Histogram;
+        self.0.entry((attributes.address(), is_histogram)).or_insert_with(|| {
+            let attributes = key_values(attributes);
+            match is_histogram {
+                true => proto::HistogramDataPoint { attributes, ..Default::default() }.encode_to_vec(),
+                false => proto::NumberDataPoint { attributes, ..Default::default() }.encode_to_vec(),
+            }
+        })
+    }
+}
+
+/// Appends all of a point but its attributes.
 fn encode_point(descriptor: &Descriptor, sample: &Sample, output: &mut Vec<u8>) {
     use proto::number_data_point::Value::{AsDouble, AsInt};
-    let attributes = key_values(&sample.attributes);
     let start_time_unix_nano = if descriptor.kind == Kind::Gauge { 0 } else { sample.start.0 };
     let time_unix_nano = sample.time.0;
     let flags = if sample.value.is_none() { proto::DataPointFlags::NoRecordedValueMask as u32 } else { 0 };
     let encoded = if descriptor.kind == Kind::Histogram {
         // A marker has buckets too, or a store could not tell which of its series to end.
         let mut point = proto::HistogramDataPoint {
-            attributes,
             start_time_unix_nano,
             time_unix_nano,
             flags,
@@ -162,8 +186,7 @@ fn encode_point(descriptor: &Descriptor, sample: &Sample, output: &mut Vec<u8>) 
             Some(PointValue::Number(number)) => Some(AsDouble(number)),
             _ => None,
         };
-        let exemplars = Vec::new();
-        proto::NumberDataPoint { attributes, start_time_unix_nano, time_unix_nano, flags, value, exemplars }
+        proto::NumberDataPoint { start_time_unix_nano, time_unix_nano, flags, value, ..Default::default() }
             .encode(output)
     };
     encoded.expect("a vector grows as needed");

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, EngineWeak, Store, UpdateDeadline};
 
-use super::metronome::Metronome;
+use crate::metronome::Metronome;
 
 /// How long a plugin runs before the others get their turn.
 const SLICE: Duration = Duration::from_millis(4);

@@ -4,7 +4,6 @@ mod allowance;
 mod failure;
 mod memory;
 mod meter;
-mod metronome;
 mod runtime;
 mod voice;
 mod wasi;

@@ -92,6 +92,7 @@ impl Connection {
     /// Sends a request. If the child has died, the next `receive` says so.
     pub async fn send(&mut self, request: &Request<'_>) {
         // A device has one request outstanding at most, so the socket's buffer never fills.
+        self.frame.clear();
         if wire::encode(request, &mut self.frame).is_ok() {
             let _ = self.socket.write_all(&self.frame).await;
         }

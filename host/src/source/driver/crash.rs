@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 
 use super::wire::Position;
 
-/// A child that crashed on a device's thread exits with this plus the device's position.
+/// A child that crashed in a call to a device exits with this plus the device's position.
 const FIRST_CRASH_CODE: u8 = 128;
 
 thread_local! {
@@ -44,9 +44,9 @@ extern "C" fn on_crash(signal: libc::c_int) {
     }
 }
 
-/// Blames a crash of the calling thread on the device at `position`.
-pub fn blame_on(position: Position) {
-    CRASH_CODE.set(u8::try_from(position).ok().and_then(|position| FIRST_CRASH_CODE.checked_add(position)));
+/// Blames a crash of the calling thread on the device at `position`, or on none.
+pub fn blame_on(position: Option<Position>) {
+    CRASH_CODE.set(position.and_then(|position| FIRST_CRASH_CODE.checked_add(position.try_into().ok()?)));
 }
 
 /// The device that crashed a child which ended with `status`.

@@ -8,6 +8,7 @@ mod child;
 mod condition;
 mod connection;
 mod crash;
+mod crew;
 pub mod nvidia;
 mod roster;
 mod session;

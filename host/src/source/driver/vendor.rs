@@ -1,4 +1,4 @@
-//! What each vendor's back end provides. Its calls may block: they run in the child, on a thread for each device.
+//! What each vendor's back end provides. Its calls may block: they run in the child, on any thread of its crew.
 
 use std::path::PathBuf;
 
@@ -34,11 +34,11 @@ pub trait Driver {
     fn devices(&mut self) -> anyhow::Result<Vec<Opener>>;
 }
 
-/// Opens one device. It runs on that device's thread, so that a hang or a crash in it does not hide the other devices.
+/// Opens one device. It runs on a thread of its own, so that a hang or a crash in it does not hide the other devices.
 pub type Opener = Box<dyn FnOnce() -> Result<Box<dyn Device>, Fault> + Send>;
 
 /// One physical GPU.
-pub trait Device {
+pub trait Device: Send {
     /// The device's `gpu` row, with only its id and the `Pace::Always` columns other than `state` filled.
     fn identity(&self) -> &Row;
 

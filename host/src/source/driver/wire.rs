@@ -41,13 +41,13 @@ pub struct Inventory {
     pub devices: usize,
 }
 
-/// Replaces the contents of `frame` with `message`, ready to send.
-pub fn encode(message: &impl Serialize, frame: &mut Vec<u8>) -> anyhow::Result<()> {
-    frame.clear();
-    frame.extend([0; HEADER]);
-    postcard::to_io(message, &mut *frame)?;
-    let length = u32::try_from(frame.len() - HEADER)?;
-    frame[..HEADER].copy_from_slice(&length.to_le_bytes());
+/// Appends `message` to `frames`, ready to send.
+pub fn encode(message: &impl Serialize, frames: &mut Vec<u8>) -> anyhow::Result<()> {
+    let start = frames.len();
+    frames.extend([0; HEADER]);
+    *frames = postcard::to_extend(message, std::mem::take(frames))?;
+    let length = u32::try_from(frames.len() - start - HEADER)?;
+    frames[start..start + HEADER].copy_from_slice(&length.to_le_bytes());
     Ok(())
 }
 

@@ -62,7 +62,7 @@ impl Throughput {
             let thread = std::thread::Builder::new().name("gpu-pcie".into());
             let position = self.position;
             let started = thread.spawn(move || {
-                crash::blame_on(position);
+                crash::blame_on(Some(position));
                 measure(&gpu, &requests, &latest);
             });
             self.requests = started.ok().map(|_| sender);

@@ -1,7 +1,7 @@
 //! Profiling readings, through NVML's GPM: each is a mean between two samples of the hardware's counters.
 
 use std::mem::zeroed;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::Nvml;
@@ -62,7 +62,7 @@ pub struct Profiler {
 /// Metrics that are averaged over the same time.
 struct Window {
     metrics: Metrics,
-    start: Option<Rc<Sample>>,
+    start: Option<Arc<Sample>>,
     /// The means over the window that ended at `start`.
     means: Result<Vec<Number>, Absence>,
     retry: Retry,
@@ -92,7 +92,7 @@ impl Profiler {
         let (mut sample, mut readings) = (None, Vec::new());
         for window in self.windows.iter_mut().filter(|window| window.metrics.iter().any(|m| due.contains(m.0))) {
             if window.start.as_ref().is_none_or(|start| start.time.elapsed() >= SHORTEST_WINDOW) {
-                let end = sample.get_or_insert_with(|| pass.ask(&mut self.retry, &mut take).map(Rc::new)).clone();
+                let end = sample.get_or_insert_with(|| pass.ask(&mut self.retry, &mut take).map(Arc::new)).clone();
                 window.close(end, pass);
             }
             let mean = |at: usize| window.means.as_ref().map_err(Clone::clone).and_then(|means| means[at].clone());
@@ -116,7 +116,7 @@ impl Profiler {
 }
 
 impl Window {
-    fn close(&mut self, end: Result<Rc<Sample>, Absence>, pass: &mut Pass) {
+    fn close(&mut self, end: Result<Arc<Sample>, Absence>, pass: &mut Pass) {
         self.means = match (&self.start, &end) {
             (_, Err(absence)) => Err(absence.clone()),
             (None, _) => Err(Absence::because("it is a mean between two samples, and this is the first")),
@@ -132,6 +132,11 @@ struct Sample {
     buffer: nvmlGpmSample_t,
     time: Instant,
 }
+
+// SAFETY: the buffer belongs to no thread, and NVML only reads it once it is filled.
+unsafe impl Send for Sample {}
+// SAFETY: as above.
+unsafe impl Sync for Sample {}
 
 impl Sample {
     fn take(gpu: &Gpu, gpu_instance: Option<u32>) -> Answer<Self> {

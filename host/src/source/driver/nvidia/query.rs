@@ -4,7 +4,7 @@ use super::calls::Gpu;
 use super::errors::{Answer, Pass, Retry};
 use crate::table::{Cell, Column, ColumnSet, Row};
 
-type Fill = dyn Fn(&Gpu, &mut dyn FnMut(Column, Cell)) -> Answer<()>;
+type Fill = dyn Fn(&Gpu, &mut dyn FnMut(Column, Cell)) -> Answer<()> + Send;
 
 pub struct Query {
     pub columns: Vec<Column>,
@@ -13,14 +13,14 @@ pub struct Query {
 }
 
 /// A query for one column.
-pub fn one<T: Into<Cell>>(column: Column, read: impl Fn(&Gpu) -> Answer<T> + 'static) -> Query {
+pub fn one<T: Into<Cell>>(column: Column, read: impl Fn(&Gpu) -> Answer<T> + Send + 'static) -> Query {
     several([column], move |gpu| read(gpu).map(|value| [value]))
 }
 
 /// A query for columns that share a call.
 pub fn several<const N: usize, T: Into<Cell>>(
     columns: [Column; N],
-    read: impl Fn(&Gpu) -> Answer<[T; N]> + 'static,
+    read: impl Fn(&Gpu) -> Answer<[T; N]> + Send + 'static,
 ) -> Query {
     let fill = move |gpu: &Gpu, store: &mut dyn FnMut(Column, Cell)| {
         columns.into_iter().zip(read(gpu)?).for_each(|(column, value)| store(column, value.into()));
