@@ -75,13 +75,14 @@ fn the_minimal_profile_keeps_what_alerts_and_waste_reports_need() {
 }
 
 #[test]
-fn the_defaults_make_at_most_three_driver_calls_a_sample_beside_the_poll_for_xids() {
+fn the_defaults_make_at_most_three_driver_calls_a_sample_for_each_gpu() {
     const POLL: &str = "nvmlEventSetWait_v2";
-    let node = Node::new([Card::h100()]);
+    const GPUS: u64 = 8;
+    let node = Node::new(Card::h100().times(GPUS as usize));
     // The default intervals, ten times as fast. Each sample polls once.
     let running = node.run(&["--export-interval", "6s"]);
     let at_export = |number| {
-        eventually("an export", || (node.fake.calls("nvmlDeviceGetEnforcedPowerLimit") >= number).then_some(()));
+        eventually("an export", || (node.fake.calls("nvmlDeviceGetEnforcedPowerLimit") / GPUS >= number).then_some(()));
         let polls = node.fake.calls(POLL);
         eventually("its end", || Some(node.fake.all_calls()).filter(|calls| calls[POLL] > polls + 1))
     };
@@ -89,14 +90,14 @@ fn the_defaults_make_at_most_three_driver_calls_a_sample_beside_the_poll_for_xid
         let plugins = metrics.all("gpulse_plugin_up", &[]);
         !plugins.is_empty() && plugins.iter().all(|plugin| plugin.value == 1.0)
     });
-    let exports = node.fake.calls("nvmlDeviceGetEnforcedPowerLimit");
+    let exports = node.fake.calls("nvmlDeviceGetEnforcedPowerLimit") / GPUS;
     let (before, mut grown) = (at_export(exports + 2), at_export(exports + 4));
     grown.iter_mut().for_each(|(function, calls)| *calls -= before.get(function).unwrap_or(&0));
     grown.retain(|_, calls| *calls > 0);
     // A loaded machine skips samples, so the two that come with each are counted apart, and the rest by the clock.
     let polls = grown.remove(POLL).unwrap() as f64;
     let each_sample = grown.remove("nvmlDeviceGetUtilizationRates").unwrap() as f64 / polls;
-    let rate = each_sample + grown.values().sum::<u64>() as f64 / 120.0;
+    let rate = (1.0 + each_sample + grown.values().sum::<u64>() as f64 / 120.0) / GPUS as f64;
     println!("{rate} calls a second: {grown:#?}");
     assert!(rate <= 3.0, "{rate} calls a second: {grown:#?}");
 }

@@ -2,6 +2,7 @@
 
 use super::fake::*;
 use super::*;
+use crate::support::agent::eventually;
 
 /// What came after driver 470, near enough.
 const NEWER_SYMBOLS: [&str; 9] = [
@@ -118,6 +119,32 @@ fn a_lost_gpu_keeps_its_row_and_its_last_xid() {
     assert_eq!((&lost.id, lost.number("power")), (&before.rows("gpu")[1].id, None));
     until_gpu(&watch, 0, "the other GPU", |gpu| gpu.number("power").is_some());
     assert!(watch.samples().iter().any(|sample| numbers(sample, "event", "code").contains(&Some(79.0))));
+}
+
+#[test]
+fn each_xid_reaches_its_own_gpu_before_and_after_the_shared_event_set_fails() {
+    let mut fake = FakeNvml::new(Card::l40s().times(3));
+    let watch = watch(&fake, "gpu.state,gpu.utilization,event");
+    let gpus = settle(&watch).rows("gpu").to_vec();
+    let expect = |gpu: usize, code: f64| {
+        eventually("the Xid", || {
+            let events: Vec<_> = watch.samples().iter().flat_map(|sample| sample.rows("event").to_vec()).collect();
+            let event = events.into_iter().find(|event| event.number("code") == Some(code))?;
+            assert_eq!(event.text("gpu"), Some(&*gpus[gpu].id));
+            Some(())
+        });
+    };
+    fake.change(|scenario| _ = (scenario.gpus[2].xid(13), scenario.gpus[0].xid(31)));
+    expect(2, 13.0);
+    expect(0, 31.0);
+    assert_eq!(fake.calls("nvmlEventSetCreate"), 1);
+
+    fake.system(|system| system.fault("nvmlEventSetWait_v2", UNKNOWN_ERROR));
+    eventually("a set for each GPU", || (fake.calls("nvmlDeviceRegisterEvents") == 6).then_some(()));
+    let polls = fake.calls("nvmlEventSetWait_v2");
+    eventually("a poll of each", || (fake.calls("nvmlEventSetWait_v2") >= polls + 3).then_some(()));
+    fake.change(|scenario| _ = (scenario.system.heal(), scenario.gpus[1].xid(43)));
+    expect(1, 43.0);
 }
 
 #[test]

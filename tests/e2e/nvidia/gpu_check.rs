@@ -55,9 +55,15 @@ fn it_passes_when_values_agree_within_their_tolerance() {
     let moved = Card::h100().with("temperature", 60).with("power", 635_000);
     let outcome = compare(vec![Card::h100(), Card::l40s()], vec![moved, Card::l40s()]);
     assert_eq!(outcome.code, 0, "{}", outcome.text);
-    for reading in
-        ["power", "energy per second, against power", "profile.sm, at most profile.graphics", "memory of process 20038"]
-    {
+    for reading in [
+        "power",
+        "energy per second, against power",
+        "profile.sm, at most profile.graphics",
+        "memory of process 20038",
+        "profile.fp32",
+        "profile.pcie.receive",
+        "utilization of process 11345",
+    ] {
         assert!(outcome.readings("ok").contains(&reading), "{reading} is not in\n{}", outcome.text);
     }
 }
@@ -72,9 +78,11 @@ fn it_fails_on_each_kind_of_difference() {
         "temperature",
         "fan.speed",
         "energy per second, against power",
+        "profile.sm",
         "profile.occupancy, at most profile.sm",
         "profile.tensor, at most profile.sm",
         "memory of process 11345",
+        "utilization of process 11345",
         "the GPU",
     ];
     assert_eq!((outcome.code, outcome.readings("DIFFERS")), (1, expected.into()), "{}", outcome.text);

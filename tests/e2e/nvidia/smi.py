@@ -37,6 +37,7 @@ def live():
         gpus.append(
             {
                 "pci.bus_id": bus,
+                "index": index,
                 "uuid": nv.nvmlDeviceGetUUID(gpu),
                 "name": nv.nvmlDeviceGetName(gpu),
                 "utilization.gpu": nv.nvmlDeviceGetUtilizationRates(gpu).gpu,
@@ -52,12 +53,27 @@ def live():
     return "\n".join(f'"{name}"' for name in gpus[0]), listing, gpus, apps
 
 
+def monitor(kind):
+    """One round of `dmon` or `pmon`, for the first GPU of the scenario, laid out as driver 580 does."""
+    text = Path(os.environ["SMI_SCENARIO"]).read_text()
+    if kind == "dmon":
+        gpm = dict(re.findall(r"^gpu0\.gpm\.(\d+) (\d+)", text, re.MULTILINE))
+        print("# gpu    pwr     smutil       fp32      pcirx \n# Idx      W      GPM:%      GPM:%  GPM:MiB/s ")
+        print("    0     73          -          -          - \n    0     73", *(gpm[it] for it in ("2", "12", "21")))
+    else:
+        print("# gpu         pid   type     sm    mem    command \n# Idx           #    C/G      %      %    name ")
+        for pid, busy in re.findall(r"^gpu0\.process\d+ (\d+) C \d+ ?(\d*)", text, re.MULTILINE):
+            print(f"    0 {pid:>10}     C {busy or '-':>6}      -    python3")
+
+
 def main():
+    if sys.argv[1] in ("dmon", "pmon"):
+        return monitor(sys.argv[1]) if "SMI_SCENARIO" in os.environ else None
     fields, listing, gpus, apps = replayed(os.environ["SMI_CAPTURE"]) if "SMI_CAPTURE" in os.environ else live()
     option, _, names = sys.argv[1].partition("=")
     if not names:
         print({"--help-query-gpu": fields, "-L": listing}[option])
-        return
+        return None
     assert sys.argv[2] == "--format=csv,noheader,nounits"
     for row in {"--query-gpu": gpus, "--query-compute-apps": apps}[option]:
         print(", ".join(str(row[name]) for name in names.split(",")))

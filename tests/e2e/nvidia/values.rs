@@ -153,3 +153,11 @@ fn xids_arrive_once_each_and_a_gpu_without_events_costs_the_others_nothing() {
     assert_eq!(xids[0].text("partition"), None);
     assert_eq!(xids[2].text("partition"), Some(&*sample.rows("gpu-partition")[1].id));
 }
+
+#[test]
+fn a_card_without_links_has_no_nvlink_traffic_although_gpm_gives_zero() {
+    let quiet = Card::h100().with("gpm.60", 0).with("gpm.61", 0);
+    let sample = settled(&FakeNvml::new([quiet.clone(), quiet.without("field.91")]));
+    assert_eq!(numbers(&sample, "gpu", "profile.nvlink.receive"), [Some(0.0), None]);
+    assert_absent(&sample.rows("gpu")[1], "profile.nvlink.transmit", "has no NVLink");
+}
