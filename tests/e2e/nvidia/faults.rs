@@ -134,7 +134,8 @@ fn each_xid_reaches_its_own_gpu_before_and_after_the_shared_event_set_fails() {
             Some(())
         });
     };
-    fake.change(|scenario| _ = (scenario.gpus[2].xid(13), scenario.gpus[0].xid(31)));
+    fake.gpu(2, |gpu| gpu.xid(13));
+    fake.gpu(0, |gpu| gpu.xid(31));
     expect(2, 13.0);
     expect(0, 31.0);
     assert_eq!(fake.calls("nvmlEventSetCreate"), 1);
