@@ -1,11 +1,12 @@
 // A card for each GPU: its health, its readings with their history, and who is on it.
 
-import { hue, span } from "./chart.js";
+import { span } from "./chart.js";
 import { byName, points, sum } from "./data.js";
 import { badge, empty, h, section } from "./dom.js";
 import { bytes, capital, celsius, count, duration, joined, percent, watts } from "./format.js";
 import { owner } from "./gpus.js";
 import { NODE } from "./names.js";
+import { idleAllocations } from "./usage.js";
 
 /** @import {Charts} from "./chart.js" */
 /** @import {Data} from "./data.js" */
@@ -37,7 +38,7 @@ function card(gpu, charts) {
       h("span.label", {}, title),
       h("b", {}, format(trace.value)),
       h("span.note", {}, limit?.value !== undefined && `of ${format(limit.value)}`),
-      charts.lines(title, [trace], format, limit ? limit.past.findLast(Boolean) : 100),
+      charts.line(title, trace, format, limit ? limit.past.findLast(Boolean) : 100),
     );
   return h(
     `article.card.panel.is-${tone}`,
@@ -57,35 +58,36 @@ function card(gpu, charts) {
   );
 }
 
-/** A partitioned GPU has a line for each partition. @param {Gpu} gpu @param {Charts} charts */
+/** A partitioned GPU has a chart for each partition. @param {Gpu} gpu @param {Charts} charts */
 function utilization(gpu, charts) {
   const [whole, partitions] = [gpu.reading("utilization"), gpu.partitions()];
   if (partitions.length === 0 || whole.value !== undefined) {
-    const figure = h("p.figure", {}, h("b", {}, percent(whole.value)), h("span.label", {}, "utilization"));
-    return h("div.major", {}, figure, charts.lines("Utilization", [whole], percent, 1));
+    const figure = h("p.figure", {}, h("b", {}, percent(whole.value)), h("span.label", {}, "utilization"), idle(gpu));
+    return h("div.major", {}, figure, charts.line("Utilization", whole, percent, 1));
   }
-  const traces = partitions.map(({ where }) => gpu.trace([{ name: NODE.partitionUtilization, where }]));
-  const keys = partitions.map(({ index, shape }, place) =>
-    h(
-      "span.partition",
-      { title: `Partition ${index}` },
-      h("b", {}, percent(traces[place].value)),
-      h(`span.key.${hue(place)}`, {}, shape ?? index),
-    ),
-  );
-  return h("div.major", {}, h("p.figure", {}, keys), charts.lines("Utilization by partition", traces, percent, 1));
+  const lanes = partitions.map(({ index, shape, where }) => {
+    const trace = gpu.trace([{ name: NODE.partitionUtilization, where }]);
+    const figure = h("p.figure", {}, h("b", {}, percent(trace.value)), h("span.label", {}, shape ?? index));
+    return h("div", { title: `Partition ${index}` }, figure, charts.line(`Partition ${index}`, trace, percent, 1));
+  });
+  return h("div.major.partitions", {}, lanes);
+}
+
+/** @param {Gpu} gpu */
+function idle(gpu) {
+  const [longest] = idleAllocations([gpu]);
+  return longest && badge(longest.isFlagged ? "info" : "quiet", `Idle for ${duration(longest.seconds)}`);
 }
 
 /** The processes on a GPU, the largest first. @param {Gpu} gpu */
 function processes(gpu) {
   const [memory, busy] = [gpu.points(NODE.processMemory), gpu.points(NODE.processUtilization, { "hw.gpu.task": "general" })];
   const distinct = new Map([...busy, ...memory].map(({ attributes: it }) => [it["process.pid"] ?? owner(it), it]));
+  const infos = new Map(points(gpu.data, NODE.processInfo).map(({ attributes: it }) => [it["process.pid"], it]));
   const all = [...distinct].map(([key, attributes]) => {
-    const pid = attributes["process.pid"];
-    const info = pid ? points(gpu.data, NODE.processInfo, { "process.pid": pid })[0] : undefined;
     const own = (/** @type {typeof memory} */ all) =>
       sum(all.filter(({ attributes: it }) => (it["process.pid"] ?? owner(it)) === key).map((point) => point.value));
-    return { attributes: { ...info?.attributes, ...attributes }, memory: own(memory), busy: own(busy) };
+    return { attributes: { ...infos.get(key), ...attributes }, memory: own(memory), busy: own(busy) };
   });
   return all.sort((a, b) => (b.memory ?? 0) - (a.memory ?? 0));
 }

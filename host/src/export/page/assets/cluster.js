@@ -62,7 +62,7 @@ export function clusterVerdict(data) {
       { label: "GPUs", value: number(capacity), note: `on ${count(all.filter((node) => node.capacity).length, "node")}` },
       { label: "Allocated", value: number(allocated), note: `${percent(share(allocated, capacity))} of them` },
       { label: "Unallocated", value: number(sum(unused)), note: "on ready nodes" },
-      { label: "Pending", value: number(total(data, CLUSTER.pending)), note: "workloads" },
+      { label: "Pending workloads", value: number(total(data, CLUSTER.pending)), note: "in all pools" },
     ],
   };
 }

@@ -19,7 +19,7 @@ export function events(data, gpus) {
       `li.${severity}`,
       {},
       h("time.note", {}, clock(time)),
-      h("div", {}, h("p", {}, subject + text), h("p.note", {}, joined(name, gpu?.label, owner(attributes)))),
+      h("div", {}, h("p", {}, subject + text), h("p.note", {}, joined(name, text === message && gpu?.label, owner(attributes)))),
     );
   });
   // The first mappers load before the first sample.

@@ -42,7 +42,7 @@ export function exportState(data) {
   const scraped = h(
     "li",
     {},
-    h("header", {}, h("b", {}, "Prometheus"), data.stalled ? badge("error", "Unavailable") : badge("ok", "Serving")),
+    h("header", {}, h("b", {}, "Prometheus"), data.stalled ? badge("quiet", "Unavailable") : badge("ok", "Serving")),
     h("p.note", {}, !data.stalled && `${number(series)} series at `, h("a", { href: "metrics" }, "/metrics")),
   );
   const note = pushed.length > 0 ? `Every ${duration(data.agent.export_interval)}` : "";

@@ -26,14 +26,14 @@ let charts;
 
 /** @param {Data} data */
 function masthead({ agent, now, lastHeard, stalled }) {
-  const pulse = lastHeard ? badge("error", "No answer") : badge(stalled ? "error" : "ok", `${stalled ? "Stalled" : "Live"} · ${clock(now)}`);
+  const sampling = stalled ? badge("quiet", "No readings") : h("span.badge.ok", {}, "Live", h("time", {}, clock(now)));
   return h(
     "header.masthead",
     {},
-    h("span.brand", {}, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), "gpulse"),
+    h("span.brand", {}, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), h("span", {}, "gpulse")),
     h("span.host", {}, joined(agent.host, agent.cluster && "cluster role")),
     agent.simulated && h("span.simulated", { title: "These values come from --demo, not from real devices." }, "Simulated data"),
-    pulse,
+    lastHeard ? badge("error", "No answer") : sampling,
   );
 }
 
@@ -51,8 +51,9 @@ function show(data) {
     h(
       "div.columns",
       {},
-      isNode && [distribution(data, gpus), idleness(data, gpus)],
+      isNode && distribution(data, gpus),
       events(data, gpus),
+      isNode && idleness(data, gpus),
       !data.lastHeard && exportState(data),
     ),
     !data.lastHeard && plugins(data),
@@ -86,7 +87,7 @@ async function follow() {
       reportError(error);
     }
     page.classList.remove("outdated");
-    const isReady = data?.plugins.every((plugin) => plugin.state !== "loading");
+    const isReady = !data?.stalled && data?.plugins.every((plugin) => plugin.state !== "loading");
     const seconds = isReady ? PAUSE[data?.agent.cluster ? "cluster" : "node"] : PAUSE.retry;
     await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
   }
@@ -102,9 +103,10 @@ function point({ target, clientX }) {
   tip.textContent = text;
   const left = Math.min(clientX - tip.offsetWidth / 2, document.documentElement.clientWidth - tip.offsetWidth - 4);
   tip.style.left = `${Math.max(4, left)}px`;
-  tip.style.top = `${scrollY + box.top - tip.offsetHeight - 4}px`;
+  tip.style.top = `${box.top - tip.offsetHeight - 4}px`;
 }
 
 document.addEventListener("pointermove", point);
 document.addEventListener("pointerdown", point);
+for (const type of ["scroll", "resize"]) addEventListener(type, () => (tip.hidden = true));
 follow();

@@ -2,7 +2,7 @@
 
 import { share, sum, total } from "./data.js";
 import { h } from "./dom.js";
-import { UNKNOWN, bytes, clock, count, duration, number, percent, watts } from "./format.js";
+import { bytes, clock, count, duration, number, percent, watts } from "./format.js";
 import { NODE } from "./names.js";
 import { idleAllocations } from "./usage.js";
 
@@ -19,12 +19,15 @@ const WORST_FIRST = ["error", "warn", "info", "quiet", "ok"];
 const MOST_FINDINGS = 8;
 
 /** The verdict on an agent that gives no readings, if this is one. @param {Data} data @returns {Verdict | undefined} */
-export function outage({ lastHeard, stalled, now }) {
-  /** @param {string} headline @param {string} text @returns {Verdict} */
-  const verdict = (headline, text) => ({ tone: "error", headline, findings: [{ tone: "error", text }], tiles: [] });
+export function outage({ lastHeard, stalled, now, plugins }) {
+  /** @param {string} headline @param {string} text @param {Tone} tone @returns {Verdict} */
+  const verdict = (headline, text, tone = "error") => ({ tone, headline, findings: [{ tone, text }], tiles: [] });
   if (lastHeard) {
     const when = `${clock(lastHeard)}, ${duration(now - lastHeard)} ago`;
     return verdict("The agent is not answering", `It was last heard at ${when}. This page keeps trying.`);
+  }
+  if (stalled && plugins.some((plugin) => plugin.state === "loading" && plugin.source === null)) {
+    return verdict("Plugins are loading", "There are no readings yet. Each plugin is compiled on its first start.", "info");
   }
   return stalled ? verdict("The agent is not sampling", `There are no readings: ${stalled}. See its log.`) : undefined;
 }
@@ -78,7 +81,7 @@ function tiles(data, gpus) {
     { label: "Utilization", value: percent(share(busy.value, busy.gpus)), note: mean },
     tile("Memory", summed("memory", "memoryLimit"), bytes),
     tile("Power", summed("power", "powerLimit"), watts),
-    { label: "Flagged idle", value: number(idle), note: number(idle) === UNKNOWN ? "no reading" : `of ${count(gpus.length, "GPU")}` },
+    { label: "Flagged idle", value: number(idle), note: idle === undefined ? "no reading" : `of ${count(gpus.length, "GPU")}` },
   ];
 }
 

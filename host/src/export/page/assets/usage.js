@@ -3,7 +3,7 @@
 import { bar, shade } from "./chart.js";
 import { byName, points, share, sum } from "./data.js";
 import { badge, empty, h, section, table } from "./dom.js";
-import { UNKNOWN, count, duration, joined, number, percent } from "./format.js";
+import { UNKNOWN, count, duration, joined, percent } from "./format.js";
 import { owner } from "./gpus.js";
 import { NODE } from "./names.js";
 
@@ -63,14 +63,15 @@ export function idleAllocations(gpus) {
 
 /** @param {Data} data @param {Gpu[]} gpus */
 export function idleness(data, gpus) {
-  const rows = idleAllocations(gpus).map(({ gpu, device, holder, seconds, isFlagged }) => [
+  const all = idleAllocations(gpus);
+  const rows = all.map(({ gpu, device, holder, seconds, isFlagged }) => [
     h("a", { href: `#${gpu.anchor}` }, device),
     holder || UNKNOWN,
-    badge(isFlagged ? "warn" : "quiet", duration(seconds)),
+    badge(isFlagged ? "info" : "quiet", duration(seconds)),
   ]);
   const isKnown = points(data, NODE.idleDuration).length > 0;
   const none = isKnown ? "No allocation is idle." : "No readings. They come from the plugin `idle-allocated`.";
   const content = rows.length > 0 ? table(["GPU", "Held by", "Idle for#"], rows) : empty(none);
-  const note = rows.length > 0 ? `${number(rows.length)} held and unused` : "";
+  const note = rows.length > 0 ? `${all.length} held and unused, ${all.filter((it) => it.isFlagged).length} flagged` : "";
   return section("idle", "Idle allocations", note, h("div.panel", {}, content));
 }

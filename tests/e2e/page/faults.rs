@@ -1,0 +1,70 @@
+//! The page when a GPU, an export, a plugin or the agent itself is not there.
+
+use super::browser::Tab;
+use super::node;
+use crate::export::receiver::{Receiver, Reply};
+use crate::nvidia::fake::GPU_IS_LOST;
+use crate::support::agent::{assert_has, eventually};
+
+/// The first GPU's utilization, memory, power and temperature.
+const READINGS: &str = "#gpu-0 .figure b, #gpu-0 .minor b";
+
+#[test]
+fn a_missing_reading_is_a_gap_and_a_dead_agent_shows_none() {
+    let (mut node, receiver) = (node("train"), Receiver::start());
+    let endpoint = receiver.url().replace("//", "//ada:hunter2@");
+    let mut running = node.run(&["--only", "hardware,health,processes", "--otlp-endpoint", &endpoint]);
+    let mut tab = Tab::open(&running.address);
+    tab.shows("h1", &["All 2 GPUs are healthy"]);
+    tab.shows("#gpu-0", &["90%", "alice"]);
+    assert_eq!(tab.text(".simulated"), "");
+    let line = |tab: &mut Tab| tab.each("#gpu-0 .major .line", "getAttribute('d')").remove(0);
+
+    node.fake.gpu(0, |gpu| gpu.fault("*", GPU_IS_LOST));
+    tab.shows("#overview", &["1 of 2 GPUs needs attention", "GPU 0: lost. Advice: reboot.", "mean of 1 GPU"]);
+    assert_eq!(tab.each(READINGS, "textContent"), ["–"; 4]);
+    tab.shows("#events", &["GPU 0 is failed: lost", "alice"]);
+    assert!(line(&mut tab).starts_with('M'), "its past is gone");
+
+    node.fake.gpu(0, |gpu| gpu.heal());
+    tab.shows("#gpu-0", &["Healthy", "90%"]);
+    let broken = eventually("a second stretch", || Some(line(&mut tab)).filter(|line| line.matches('M').count() > 1));
+    assert_eq!(broken.matches(',').count(), broken.matches(",10.0").count(), "not all of {broken} is at 90 %");
+
+    receiver.answer(Some(Reply::status(401)));
+    tab.shows("#export", &["OTLP metricsFailing", "401", "OTEL_EXPORTER_OTLP_HEADERS"]);
+    tab.shows("#overview", &["The export of metrics to http://127.0.0.1:"]);
+    assert!(!tab.markup().contains("hunter2"));
+    receiver.answer(None);
+    tab.shows("#export", &["OTLP metricsDelivering"]);
+
+    running.agent.terminate();
+    tab.shows("#overview", &["The agent is not answering", "last heard at"]);
+    assert_eq!(tab.each(READINGS, "textContent"), ["–"; 4]);
+    let page = tab.text("html");
+    assert!(["Live", "Healthy", "Running", "Delivering"].iter().all(|word| !page.contains(word)), "{page}");
+    assert!(line(&mut tab).starts_with('M'), "its past is gone");
+}
+
+#[test]
+fn it_makes_do_with_the_metrics_that_there_are() {
+    let node = node("train");
+    let running = node.run(&["--only", "attributes,hardware,openlit"]);
+    let mut tab = Tab::open(&running.address);
+    tab.shows("#gpu-0", &["90%", "Health unknown", "Processes unknown"]);
+    assert_has(&tab.text("h1, #idle"), &["2 GPUs, of unknown health", "the plugin `idle-allocated`"]);
+    let readings = tab.each(READINGS, "textContent");
+
+    // `openlit` has the same readings in other units, and the index stands in for the id.
+    let rules = "[[rules]]\naction = 'rename'\nmetrics = 'hw.*'\nto = 'acme.hw.*'\n\
+                 [[rules]]\naction = 'drop-attribute'\nkey = ['hw.id', 'gpu.uuid']\n";
+    node.configure("attributes", rules);
+    tab.shows("[data-plugin=hardware]", &["acme.hw.power"]);
+    tab.shows("[data-plugin=openlit]", &["gpu.power.draw"]);
+    assert_eq!(tab.each(READINGS, "textContent"), readings);
+    assert_eq!(tab.each(".card h3", "textContent"), ["GPU 0", "GPU 1"]);
+
+    node.configure("openlit", "enabled = false");
+    node.configure("attributes", &format!("{rules}[[rules]]\naction = 'drop'\nmetrics = 'gpu.*'\n"));
+    tab.shows("main", &["No GPU is reporting", "No series describes a GPU", "acme.hw.gpu.utilization"]);
+}
