@@ -1,6 +1,6 @@
 //! What exists: the subjects of each scope, with their names and ids.
 
-use super::dimension::{Cut, Dimension, Filter, Labels, Scope, label};
+use super::dimension::{Cut, Dimension, Filter, Labels, Scope};
 use super::promql::*;
 use super::question::Period;
 use super::store::{Series, Store};
@@ -69,15 +69,15 @@ pub async fn cluster_names(store: &Store, period: Option<Period>) -> Result<Labe
     let (uid, name) = (Dimension::Cluster.label(), "k8s_cluster_name");
     let back = window(Period { start, end }.length() + store.reading.max_age);
     let last = |metric: &str| format!("last_over_time({}[{back}])", store.reading.select(metric, []));
-    let pools = format!("group by ({SENDER}, {uid}, {name}) ({})", last("k8s_cluster_nodepool_info"));
-    let senders = format!("group by ({SENDER}, {name}) ({})", last(&format!("target_info{{{name}!=\"\"}}")));
-    let query = format!("{pools} or {senders} and on ({SENDER}) {pools}");
+    let pools = format!("group by (instance, {uid}, {name}) ({})", last("k8s_cluster_nodepool_info"));
+    let senders = format!("group by (instance, {name}) ({})", last(&format!("target_info{{{name}!=\"\"}}")));
+    let query = format!("{pools} or {senders} and on (instance) {pools}");
     let found: Vec<Labels> = store.at(&query, end).await?.series.into_iter().map(|series| series.labels).collect();
 
     let mut names = Labels::new();
     for pool in found.iter().filter(|labels| labels.contains_key(uid)) {
-        let is_sender = |other: &&Labels| SENDER.split(", ").all(|key| label(pool, key) == label(other, key));
-        let given = found.iter().filter(is_sender).find_map(|labels| labels.get(name));
+        let is_target = |other: &&Labels| !other.contains_key(uid) && other.get("instance") == pool.get("instance");
+        let given = pool.get(name).or_else(|| found.iter().find(is_target)?.get(name));
         let entry = names.entry(pool[uid].clone()).or_insert_with(|| pool[uid].clone());
         given.into_iter().for_each(|given| entry.clone_from(given));
     }

@@ -12,14 +12,12 @@ use super::store::{Access, Secret, Store};
 use crate::config::{Environment, Tls, parse_duration, parse_headers};
 
 #[derive(clap::Args)]
-#[command(
-    next_help_heading = "Store (--store-x is also GPULSE_STORE_X; see GPULSE_STORE_TOKEN and GPULSE_STORE_HEADERS)"
-)]
+#[command(next_help_heading = "Store (--store-x is also the variable GPULSE_STORE_X)")]
 pub struct StoreFlags {
     /// The PromQL store's URL, without /api/v1, such as http://localhost:8428
     #[arg(long, value_name = "URL")]
     store: Option<String>,
-    /// A file with a bearer token for the store
+    /// A file with a bearer token, unless GPULSE_STORE_TOKEN holds it; GPULSE_STORE_HEADERS takes Name=value,...
     #[arg(long, value_name = "FILE")]
     store_token_file: Option<String>,
     /// The store's CA, in place of the system's

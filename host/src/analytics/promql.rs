@@ -174,7 +174,11 @@ impl Writer<'_> {
         let marked = |metric: &str| select(&format!("{metric}{{{SIMULATED}=\"true\"}}"));
         let witness = "k8s_node_memory_usage_bytes";
         let nodes = format!("group by ({SENDER}, {NODE}) ({})", select(witness));
-        let simulated = format!("group by ({SENDER}, {SIMULATED}) ({} or {})", marked("target_info"), marked(witness));
+        // A scraped `target_info` has a `service_instance_id`, which its sender's other series lack.
+        let (target, own) = (marked("target_info"), marked(witness));
+        let simulated = format!(
+            "(group by ({SENDER}, {SIMULATED}) ({own} or {target}) or group by (instance, {SIMULATED}) ({target}))"
+        );
         let senders = format!("{nodes} * on ({SENDER}) group_left ({SIMULATED}) {simulated} or on ({SENDER}) {nodes}");
         let single = list([NODE, SIMULATED, identity]);
         format!("max by ({single}) (({sent}) * on ({SENDER}) group_left ({NODE}, {SIMULATED}) ({senders}))")

@@ -11,6 +11,7 @@ use crate::analytics::definitions::{ALL, Definition, answered};
 use crate::analytics::dimension::{Cut, Dimension, Filter, Labels, SIMULATED, Scope, label};
 use crate::analytics::flags::{PeriodFlags, StoreFlags};
 use crate::analytics::formula::Omission;
+use crate::analytics::promql::matcher;
 use crate::analytics::question::{Answer, DEFAULT_SAMPLES, MOST_SAMPLES, Period, Question, When};
 use crate::analytics::sheet::{csv, number, printable, rounded};
 use crate::analytics::store::Store;
@@ -54,6 +55,7 @@ pub struct Arguments {
     /// How many values to give over the period
     #[arg(long, default_value_t = DEFAULT_SAMPLES, value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_SAMPLES)))]
     samples: u32,
+    /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -65,26 +67,34 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 struct Only {
-    /// By its name or its UID
+    /// Only this cluster, by its name or its UID
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
+    /// Only this node pool
     #[arg(long, value_name = "NAME")]
     nodepool: Option<String>,
+    /// Only this node
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Only this department
     #[arg(long, value_name = "NAME")]
     department: Option<String>,
+    /// Only this project
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
+    /// Only this namespace
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Only workloads of this name
     #[arg(long, value_name = "NAME")]
     workload: Option<String>,
+    /// Only pods of this name
     #[arg(long, value_name = "NAME")]
     pod: Option<String>,
-    /// Such as Running or Pending
+    /// Only workloads in this phase, such as Running or Pending
     #[arg(long)]
     phase: Option<String>,
+    /// Only this user's workloads
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
 }
@@ -186,7 +196,7 @@ async fn ask(store: &Store, mut question: Question, arguments: &Arguments) -> Re
 async fn check_names(store: &Store, cut: &Cut, period: Option<Period>) -> Result<()> {
     for scope in &Scope::ALL[1..] {
         let Some(filter) = cut.filters.iter().find(|filter| filter.dimension == scope.dimension()) else { continue };
-        let matchers = vec![crate::analytics::promql::matcher(filter.label, &filter.values)];
+        let matchers = vec![matcher(filter.label, &filter.values)];
         if directory::named(store, *scope, matchers, period).await?.is_none() {
             let subjects = directory::subjects(store, *scope, Vec::new()).await?;
             let guess = nearest(&filter.values[0], subjects.iter().map(|it| scope.dimension().of(&it.labels)));

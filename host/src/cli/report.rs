@@ -31,6 +31,7 @@ pub struct Arguments {
     /// The rows in each section, beyond which the rest are summed; 0 for all [default: 20 in a table, all in CSV]
     #[arg(long, value_name = "COUNT")]
     top: Option<usize>,
+    /// How to print it
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Work out the costs at this price, in place of those that the agents counted

@@ -89,13 +89,14 @@ impl Shares {
 
     /// The shares of each of `gpus`, in their order.
     pub fn of_each(&self, gpus: Rows) -> impl Iterator<Item = Vec<Share>> {
-        let (processes, partitions) = (self.processes.rows(), self.partitions.rows());
+        let (mut processes, partitions) = (BTreeMap::<_, Vec<Row>>::new(), self.partitions.rows());
+        self.processes.rows().for_each(|it| processes.entry(it.get(self.on_gpu)).or_default().push(it));
         gpus.map(move |gpu| {
             let holding = self.allocations.of_gpu(gpu.id());
             if gpu.get(self.holders).is_none() && !holding.is_allocated {
                 return vec![Share::whole(Owner::unknown())];
             }
-            let held: Vec<Row> = processes.clone().filter(|it| it.get(self.on_gpu) == Some(gpu.id())).collect();
+            let held = processes.remove(&Some(gpu.id())).unwrap_or_default();
             let own: Vec<Row> = partitions.clone().filter(|it| it.get(self.parent) == Some(gpu.id())).collect();
             let is_placed = |process: &Row| partitions.by_id(process.get(self.on_partition)).is_some();
             if own.is_empty() || !held.iter().all(is_placed) {

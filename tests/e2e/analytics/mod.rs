@@ -1,1 +1,9 @@
-//! Run:ai's API, `query` and `report`.
+//! `gpulse api`, `gpulse query` and `gpulse report`, over real stores.
+
+mod figures;
+mod lab;
+mod manual;
+mod month;
+mod proof;
+mod refusals;
+mod rig;

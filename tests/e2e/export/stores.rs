@@ -189,7 +189,10 @@ impl Prometheus {
         let (port, data) = (Reserved::new(), TempDir::new().unwrap());
         std::fs::write(data.path().join("prometheus.yml"), configuration).unwrap();
         let mut command = Command::new(tool("stores/prometheus"));
-        command.current_dir(data.path()).args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command.current_dir(data.path()).arg("--config.file=prometheus.yml");
+        if !flags.iter().any(|flag| flag.starts_with("--storage.tsdb.path")) {
+            command.arg("--storage.tsdb.path=data");
+        }
         command.args([&format!("--web.listen-address={}", port.address), "--scrape.discovery-reload-interval=100ms"]);
         command.args(flags);
         Self { _process: Process::spawn(&mut command, || answers(&port.address, "/-/ready")), port, _data: data }

@@ -4,15 +4,15 @@
 //! the first and the last value of each series in each day, and the samples themselves where a counter was reset.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::Timestamp;
 
-use crate::analytics::Error;
 use crate::analytics::dimension::{Labels, label};
 use crate::analytics::promql::{SENDER, matcher, window};
 use crate::analytics::question::Period;
-use crate::analytics::store::{Found, Store};
-use crate::analytics::{Cause, sheet};
+use crate::analytics::store::{Found, Series, Store};
+use crate::analytics::{Cause, Error};
 
 /// The samples of so many agents are fetched together.
 const SENDERS_AT_ONCE: usize = 16;
@@ -20,12 +20,13 @@ const SENDERS_AT_ONCE: usize = 16;
 /// Follows the series of one metric from day to day.
 pub struct Counter {
     metric: &'static str,
-    latest: HashMap<Labels, f64>,
+    /// By the hash of the labels, because a month can have millions of series.
+    latest: HashMap<u64, f64>,
 }
 
 /// Asks for series without their names, which some stores keep and others drop. A partial answer is no answer.
 pub async fn fetch(store: &Store, query: &str, time: Timestamp) -> Result<HashMap<Labels, Vec<f64>>, Error> {
-    let values = |series: crate::analytics::store::Series| {
+    let values = |series: Series| {
         let mut labels = series.labels;
         labels.remove("__name__");
         (labels, series.samples.into_iter().map(|(_, value)| value).collect())
@@ -34,14 +35,15 @@ pub async fn fetch(store: &Store, query: &str, time: Timestamp) -> Result<HashMa
 }
 
 pub fn whole(store: &Store, found: Found) -> Result<Found, Error> {
-    let message = || sheet::printable(&format!("the store at {store} could read only part of its data"));
+    let message = || format!("the store at {store} could read only part of its data");
     if found.is_partial { Err(Error::new(Cause::Store, message(), "try again later")) } else { Ok(found) }
 }
 
 impl Counter {
     pub async fn starting_at(store: &Store, metric: &'static str, start: Timestamp) -> Result<Self, Error> {
         let query = format!("last_over_time({}[{}])", store.reading.select(metric, []), window(store.reading.max_age));
-        let latest = fetch(store, &query, start).await?.into_iter().map(|(labels, last)| (labels, last[0])).collect();
+        let latest =
+            fetch(store, &query, start).await?.into_iter().map(|(labels, last)| (key(&labels), last[0])).collect();
         Ok(Self { metric, latest })
     }
 
@@ -55,22 +57,26 @@ impl Counter {
         values.iter_mut().for_each(|(labels, values)| values.extend(most.get(labels).into_iter().flatten()));
 
         let keys: Vec<&str> = SENDER.split(", ").collect();
-        let sender = |labels| keys.iter().map(|key| label(labels, key)).collect::<Vec<_>>();
+        let sender = |labels| keys.iter().map(|name| label(labels, name)).collect::<Vec<_>>();
         let restarted: Vec<_> = resets.keys().map(sender).collect::<HashSet<_>>().into_iter().collect();
         for senders in restarted.chunks(SENDERS_AT_ONCE) {
             let values_of =
                 |at: usize| senders.iter().map(|it| it[at]).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>();
-            let matchers = keys.iter().enumerate().map(|(at, key)| matcher(key, &values_of(at))).collect();
+            let matchers = keys.iter().enumerate().map(|(at, name)| matcher(name, &values_of(at))).collect();
             let samples = fetch(store, &range(matchers), day.end).await?;
             values.extend(samples.into_iter().filter(|(labels, _)| resets.contains_key(labels)));
         }
 
         let gain = |(labels, values): (Labels, Vec<f64>)| {
-            let before = self.latest.insert(labels.clone(), values[values.len() - 1]);
+            let before = self.latest.insert(key(&labels), values[values.len() - 1]);
             (labels, growth(before, &values))
         };
         Ok(values.into_iter().map(gain).collect())
     }
+}
+
+fn key(labels: &Labels) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(labels)
 }
 
 /// A series that was not seen before counts from its first value: when it gained that is not known.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::counters::{fetch, whole};
 use crate::analytics::Error;
 use crate::analytics::dimension::{Labels, label};
-use crate::analytics::promql::{NODE, SENDER, window};
+use crate::analytics::promql::{NODE, window};
 use crate::analytics::question::Period;
 use crate::analytics::store::Store;
 
@@ -61,7 +61,7 @@ impl Coverage {
         let present = format!("group by ({}, {NODE}, host_name, gpu_uuid) ({})", COPY.join(", "), recent(WITNESS));
         let declared = format!("max by ({NODE}) ({}) > 0", recent("k8s_cluster_node_gpu_capacity"));
         let targets = format!(
-            "group by ({SENDER}, {NODE}, host_name) ({} and on ({SENDER}) {})",
+            "group by (instance, {NODE}, host_name) ({} and on (instance) {})",
             all_day("target_info"),
             all_day(WITNESS)
         );
@@ -71,10 +71,9 @@ impl Coverage {
             fetch(store, &targets, day.end)
         )?;
 
-        let sender = |labels: &Labels| SENDER.split(", ").map(|key| label(labels, key).to_owned()).collect::<Vec<_>>();
-        let targets: HashMap<_, _> = targets.keys().map(|labels| (sender(labels), labels)).collect();
+        let targets: HashMap<_, _> = targets.keys().map(|labels| (label(labels, "instance"), labels)).collect();
         let node_of = |labels: &Labels| {
-            let sources = [Some(labels), targets.get(&sender(labels)).copied()];
+            let sources = [Some(labels), targets.get(label(labels, "instance")).copied()];
             let mut names = [NODE, "host_name", "instance"].into_iter().flat_map(|key| sources.map(|it| it?.get(key)));
             names.find_map(|name| name.cloned()).unwrap_or_default()
         };

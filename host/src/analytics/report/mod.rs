@@ -34,10 +34,14 @@ enum Amount {
     IdleCost(String),
     /// Of a whole device, whoever held it.
     DeviceHeld,
+    DeviceIdle,
     DeviceUnknown,
 }
 
-const COUNTERS: [(&str, fn(String) -> Amount); 8] = [
+/// A metric, and what it counts given its currency.
+type Source = (&'static str, fn(String) -> Amount);
+
+const COUNTERS: [Source; 9] = [
     ("gpu_owner_allocated_time_seconds_total", |_| Amount::Held),
     ("gpu_owner_idle_time_seconds_total", |_| Amount::Idle),
     ("gpu_owner_unknown_time_seconds_total", |_| Amount::Unknown),
@@ -45,6 +49,7 @@ const COUNTERS: [(&str, fn(String) -> Amount); 8] = [
     ("hw_gpu_cost_total", Amount::Cost),
     ("hw_gpu_idle_cost_total", Amount::IdleCost),
     ("gpu_allocated_time_seconds_total", |_| Amount::DeviceHeld),
+    ("gpu_idle_allocated_time_seconds_total", |_| Amount::DeviceIdle),
     ("gpu_idle_unknown_time_seconds_total", |_| Amount::DeviceUnknown),
 ];
 
@@ -109,6 +114,7 @@ impl Report {
             }
             start = day.end;
         }
+        report.ledgers.values_mut().for_each(Ledger::close);
         Ok(report)
     }
 
@@ -147,9 +153,9 @@ impl Ledger {
         }
     }
 
-    /// The GPU-seconds for which a device was held, and by no pod or job.
-    fn unattributed(&self) -> f64 {
+    /// Gives the `rest` the GPU-seconds for which a device was held, and by no pod or job.
+    fn close(&mut self) {
         let [devices, holders] = [self.rest.get(&Amount::DeviceHeld), self.attributed.get(&Amount::Held)];
-        (devices.unwrap_or(0.0) - holders.unwrap_or(0.0)).max(0.0)
+        self.rest.add(&Amount::Held, (devices.unwrap_or(0.0) - holders.unwrap_or(0.0)).max(0.0));
     }
 }

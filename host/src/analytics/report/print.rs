@@ -31,11 +31,19 @@ impl Ledger {
         rows
     }
 
-    /// What is no pod's or job's, in the columns of what is.
-    fn remainder(&self) -> Account {
-        let mut rest = self.rest.clone();
-        rest.0.insert(Amount::Held, self.unattributed());
-        rest
+    /// Each device as a whole, whoever held it.
+    fn devices(&self) -> Account {
+        let mut all = Account::default();
+        for (amount, more) in self.attributed.0.iter().chain(&self.rest.0) {
+            match amount {
+                // A holder can be idle on a device that is busy.
+                Amount::Held | Amount::Idle | Amount::Unknown | Amount::IdleCost(_) => {}
+                Amount::DeviceHeld => all.add(&Amount::Held, *more),
+                Amount::DeviceIdle => all.add(&Amount::Idle, *more),
+                _ => all.add(amount, *more),
+            }
+        }
+        all
     }
 }
 
@@ -77,7 +85,8 @@ impl Report {
                 rows.iter().for_each(|(name, account)| push(section.name(), name, account, *is_simulated));
             }
             push("total", "attributed", &ledger.attributed, *is_simulated);
-            push("total", "unattributed", &ledger.remainder(), *is_simulated);
+            push("total", "unattributed", &ledger.rest, *is_simulated);
+            push("total", "devices", &ledger.devices(), *is_simulated);
             push("total", "unknown", &hours(ledger.rest.get(&Amount::DeviceUnknown).unwrap_or(0.0)), *is_simulated);
         }
         let (gaps, is_simulated) = (self.coverage.gaps(), self.ledgers.contains_key(&true));
@@ -98,8 +107,11 @@ impl Report {
             for section in sections {
                 text.push_str(&table(section.name(), &columns, &shortened(ledger.worst_first(*section), top)));
             }
-            let totals =
-                [("pods and jobs".into(), ledger.attributed.clone()), ("unattributed".into(), ledger.remainder())];
+            let totals = [
+                ("pods and jobs".into(), ledger.attributed.clone()),
+                ("unattributed".into(), ledger.rest.clone()),
+                ("whole devices".into(), ledger.devices()),
+            ];
             text.push_str(&table("total", &columns, &totals));
             let unknown = ledger.rest.get(&Amount::DeviceUnknown).unwrap_or(0.0) / HOUR;
             let _ = writeln!(

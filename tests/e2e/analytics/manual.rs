@@ -1,0 +1,48 @@
+//! What is generated from the table of definitions.
+
+use std::process::Command;
+
+use clap::ValueEnum;
+use gpulse::analytics::definitions::answered;
+use gpulse::analytics::dimension::{Cut, Dimension, Filter};
+use gpulse::analytics::promql::Reading;
+use gpulse::analytics::question::Question;
+
+use super::rig::printed;
+use crate::metrics::golden::assert_file;
+use crate::support::agent::{assert_has, gpulse};
+use crate::support::tools::{checkout, tool};
+
+fn check_rules(path: &std::path::Path) -> String {
+    printed(Command::new(tool("stores/promtool")).args(["check", "rules", "--lint-fatal"]).arg(path))
+}
+
+#[test]
+fn the_page_and_the_rules_are_current_and_pass_promtool() {
+    assert_file("docs/runai-names.md", &gpulse::analytics::manual::page());
+    assert_file("deploy/rules/runai.yaml", &printed(&mut gpulse(&["query", "--rules"])));
+    assert_has(&check_rules(&checkout().join("deploy/rules/runai.yaml")), &["SUCCESS: 101 rules found"]);
+}
+
+#[test]
+fn every_way_to_cut_a_name_is_promql_that_victoriametrics_has_room_for() {
+    let reading = Reading { matchers: Some(r#"site="paris", tier=~"a|b""#.into()), ..Reading::default() };
+    let mut queries = std::collections::BTreeSet::new();
+    for (definition, scope) in answered().flat_map(|it| it.scopes.iter().map(move |scope| (it, *scope))) {
+        for dimension in Dimension::value_variants() {
+            let mut cut = Cut::each(scope);
+            cut.by.push(*dimension);
+            cut.filters = [Dimension::Cluster, *dimension]
+                .map(|it| Filter::named(it, "a-name-as-long-as-any-uuid-\"}\\\n"))
+                .into();
+            queries.extend(Question::new(definition, scope, cut).map(|question| question.promql(&reading)));
+        }
+    }
+    let longest = queries.iter().map(String::len).max().unwrap();
+    assert!(queries.len() > 400 && longest < 16 << 10, "{} queries, of up to {longest} bytes", queries.len());
+    let rule = |(number, query)| serde_json::json!({"record": format!("rule{number}"), "expr": query});
+    let rules: Vec<_> = queries.iter().enumerate().map(rule).collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, serde_json::json!({"groups": [{"name": "all", "rules": rules}]}).to_string()).unwrap();
+    assert_has(&check_rules(file.path()), &["SUCCESS"]);
+}
