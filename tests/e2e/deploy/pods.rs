@@ -118,7 +118,13 @@ impl Drop for Trainer {
         self.container = None;
         let hierarchies = fs::read_dir("/sys/fs/cgroup").unwrap().flatten().map(|entry| entry.path());
         for group in hierarchies.chain(["/sys/fs/cgroup".into()]).map(|root| root.join(&self.group)) {
-            group.join("conmon").ancestors().take(3).for_each(|folder| _ = fs::remove_dir(folder));
+            for folder in group.join("conmon").ancestors().take(3) {
+                // Podman's monitor stays in its group for a moment after the container has gone.
+                let is_busy = |error: std::io::Error| error.kind() == std::io::ErrorKind::ResourceBusy;
+                for _ in (0..100).take_while(|_| fs::remove_dir(folder).is_err_and(is_busy)) {
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+            }
         }
     }
 }
