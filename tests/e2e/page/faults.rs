@@ -52,7 +52,7 @@ fn it_makes_do_with_the_metrics_that_there_are() {
     let running = node.run(&["--only", "attributes,hardware,openlit"]);
     let mut tab = Tab::open(&running.address);
     tab.shows("#gpu-0", &["90%", "Health unknown", "Processes unknown"]);
-    assert_has(&tab.text("h1, #idle"), &["2 GPUs, of unknown health", "the plugin `idle-allocated`"]);
+    assert_has(&tab.text("h1, #idle"), &["2 GPUs, of unknown health", "the plugin idle-allocated"]);
     let readings = tab.each(READINGS, "textContent");
 
     // `openlit` has the same readings in other units, and the index stands in for the id.

@@ -19,7 +19,8 @@ const UNFOLDED = 3;
 /** @param {Data} data @param {Gpu[]} gpus @param {Charts} charts */
 export function cards(data, gpus, charts) {
   if (gpus.length === 0) {
-    const why = "No series describes a GPU. `gpulse doctor` says whether one is found; the metrics that there are stand under Plugins.";
+    const why =
+      "No series describes a GPU. `gpulse doctor` says whether one is found, and each plugin below lists its metrics.";
     return section("gpus", "GPUs", "", h("div.panel", {}, empty(why)));
   }
   const all = gpus.map((gpu) => card(gpu, charts));
@@ -53,7 +54,9 @@ function card(gpu, charts) {
       minor("Power", gpu.reading("power"), watts, powerLimit),
       minor("Temperature", gpu.reading("temperature"), celsius),
     ),
-    gpu.faults().map(({ cause, action }) => h(`p.callout.${tone}`, {}, h("b", {}, capital(cause)), action && ` · ${action}`)),
+    gpu
+      .faults()
+      .map(({ cause, action }) => h(`p.callout.${tone}`, {}, h("b", {}, capital(cause)), action && ` · ${action}`)),
     !gpu.data.lastHeard && occupants(gpu),
   );
 }
@@ -81,7 +84,10 @@ function idle(gpu) {
 
 /** The processes on a GPU, the largest first. @param {Gpu} gpu */
 function processes(gpu) {
-  const [memory, busy] = [gpu.points(NODE.processMemory), gpu.points(NODE.processUtilization, { "hw.gpu.task": "general" })];
+  const [memory, busy] = [
+    gpu.points(NODE.processMemory),
+    gpu.points(NODE.processUtilization, { "hw.gpu.task": "general" }),
+  ];
   const distinct = new Map([...busy, ...memory].map(({ attributes: it }) => [it["process.pid"] ?? owner(it), it]));
   const infos = new Map(points(gpu.data, NODE.processInfo).map(({ attributes: it }) => [it["process.pid"], it]));
   const all = [...distinct].map(([key, attributes]) => {
@@ -105,21 +111,33 @@ function occupants(gpu) {
       it["process.state"] === "zombie" && "zombie",
     );
     const who = h("p.owner", {}, owner(it) || "Owner unknown");
-    return h("li", {}, who, command && h("code.command", { title: command, tabindex: 0 }, command), h("p.note", {}, facts));
+    return h(
+      "li",
+      {},
+      who,
+      command && h("code.command", { title: command, tabindex: 0 }, command),
+      h("p.note", {}, facts),
+    );
   });
 
   const processCount = gpu.points(NODE.processCount)[0]?.value;
   const isListed = processCount !== undefined && processCount <= running.length;
   const holders = gpu.points(NODE.holderIdleDuration).map((point) => point.attributes);
   const tenant = (/** @type {import("./data.js").Attributes} */ it) => it["k8s.pod.name"] ?? it["slurm.job.id"];
-  const without = holders.filter((it) => tenant(it) && !running.some((process) => tenant(process.attributes) === tenant(it)));
+  const without = holders.filter(
+    (it) => tenant(it) && !running.some((process) => tenant(process.attributes) === tenant(it)),
+  );
   for (const name of [...new Set(without.map(owner))].sort(byName)) {
-    items.push(h("li", {}, h("p.owner", {}, name), h("p.note", {}, isListed ? "Holds it, and runs no process" : "Holds it")));
+    items.push(
+      h("li", {}, h("p.owner", {}, name), h("p.note", {}, isListed ? "Holds it, and runs no process" : "Holds it")),
+    );
   }
-  if (running.length === 0 && processCount) items.push(h("li.note", {}, `${processCount} running; no details are exported`));
+  if (running.length === 0 && processCount)
+    items.push(h("li.note", {}, `${processCount} running; no details are exported`));
   if (items.length === 0) items.push(h("li.note", {}, isListed ? "No process" : "Processes unknown"));
 
   const rest = items.splice(UNFOLDED);
-  const folded = rest.length > 0 && h("details", {}, h("summary.note", {}, count(rest.length, "other")), h("ul", {}, rest));
+  const folded =
+    rest.length > 0 && h("details", {}, h("summary.note", {}, count(rest.length, "other")), h("ul", {}, rest));
   return h("div.occupants", { "data-key": "occupants" }, h("ul", {}, items), folded);
 }

@@ -32,7 +32,13 @@ function join(data, keys, metrics) {
 /** @param {Data} data */
 const nodes = (data) =>
   join(data, [NODE, POOL], [CLUSTER.ready, CLUSTER.allocated, CLUSTER.capacity])
-    .map(({ names: [name, pool], values: [ready, allocated, capacity] }) => ({ name, pool, ready, allocated, capacity }))
+    .map(({ names: [name, pool], values: [ready, allocated, capacity] }) => ({
+      name,
+      pool,
+      ready,
+      allocated,
+      capacity,
+    }))
     .sort((a, b) => (a.ready ?? 1) - (b.ready ?? 1) || (b.capacity ?? 0) - (a.capacity ?? 0));
 
 /** @param {Data} data @returns {Verdict} */
@@ -59,7 +65,11 @@ export function clusterVerdict(data) {
       text: `${name} is not ready, or cordoned.${capacity ? ` It has ${count(capacity, "GPU")}.` : ""}`,
     })),
     tiles: [
-      { label: "GPUs", value: number(capacity), note: `on ${count(all.filter((node) => node.capacity).length, "node")}` },
+      {
+        label: "GPUs",
+        value: number(capacity),
+        note: `on ${count(all.filter((node) => node.capacity).length, "node")}`,
+      },
       { label: "Allocated", value: number(allocated), note: `${percent(share(allocated, capacity))} of them` },
       { label: "Unallocated", value: number(sum(unused)), note: "on ready nodes" },
       { label: "Pending workloads", value: number(total(data, CLUSTER.pending)), note: "in all pools" },

@@ -14,7 +14,7 @@
  * @property {Point[]} points
  */
 /** @typedef {{name: string, attributes: Attributes, values: (number | null)[]}} Track Its values end with `times`. */
-/** @typedef {{time: number, name: string, severity: "info" | "warn" | "error", message: string, attributes: Attributes}} Entry */
+/** @typedef {{time: number, name: string, severity: string, message: string, attributes: Attributes}} Entry */
 /**
  * @typedef {object} Export
  * @property {string} signal
@@ -41,8 +41,17 @@
  * @property {number} swaps
  */
 /**
+ * @typedef {object} About
+ * @property {string} host
+ * @property {string} version
+ * @property {boolean} cluster
+ * @property {boolean} simulated
+ * @property {number} started
+ * @property {number} export_interval
+ */
+/**
  * @typedef {object} Data
- * @property {{host: string, version: string, cluster: boolean, simulated: boolean, started: number, export_interval: number}} agent
+ * @property {About} agent
  * @property {number} now
  * @property {string | null} stalled
  * @property {number | null} mapped_since
@@ -83,7 +92,8 @@ export const unanswered = (data, seconds) => ({
 });
 
 /** @param {Attributes} attributes @param {Attributes} wanted */
-export const matches = (attributes, wanted) => Object.entries(wanted).every(([key, value]) => attributes[key] === value);
+export const matches = (attributes, wanted) =>
+  Object.entries(wanted).every(([key, value]) => attributes[key] === value);
 
 /** A metric's points. Of one that was cut short it gives none, since their sum would be false.
  * @param {Data} data @param {string} name @param {Attributes} where */

@@ -66,8 +66,9 @@ function conform(node, model) {
 /** A state, in a colour and in words. @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => h(`span.badge.${tone}`, {}, text);
 
-/** What stands in place of a list that has nothing. @param {string} text */
-export const empty = (text) => h("p.empty", {}, text);
+/** What stands in place of a list that has nothing. Backticks mark code. @param {string} text */
+export const empty = (text) =>
+  h("p.empty", {}, ...text.split("`").map((part, place) => (place % 2 === 1 ? h("code", {}, part) : part)));
 
 /** @param {string} id @param {string} title @param {string} note @param {(Child | Child[])[]} content */
 export const section = (id, title, note, ...content) =>

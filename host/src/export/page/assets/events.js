@@ -19,7 +19,12 @@ export function events(data, gpus) {
       `li.${severity}`,
       {},
       h("time.note", {}, clock(time)),
-      h("div", {}, h("p", {}, subject + text), h("p.note", {}, joined(name, text === message && gpu?.label, owner(attributes)))),
+      h(
+        "div",
+        {},
+        h("p", {}, subject + text),
+        h("p.note", {}, joined(name, text === message && gpu?.label, owner(attributes))),
+      ),
     );
   });
   // The first mappers load before the first sample.

@@ -22,7 +22,15 @@ export function exportState(data) {
       `${bytes(own("queue.size"))} queued`,
       it.accepted !== null && `last accepted at ${clock(it.accepted)}`,
     );
-    const problem = it.problem && h(`p.callout.${it.unwanted ? "quiet" : "error"}`, {}, h("b", {}, it.problem), h("br", {}), capital(it.hint ?? ""));
+    const problem =
+      it.problem &&
+      h(
+        `p.callout.${it.unwanted ? "quiet" : "error"}`,
+        {},
+        h("b", {}, it.problem),
+        h("br", {}),
+        capital(it.hint ?? ""),
+      );
     return h(
       "li",
       {},

@@ -72,7 +72,8 @@ export class Gpu {
       sources.find(({ name, where }) => this.tracks(name, where).length > 0);
     if (!source) return { value: undefined, past: [] };
     const { name, where, scale = 1 } = source;
-    const scaled = (/** @type {number | null | undefined} */ value) => (typeof value === "number" ? value * scale : undefined);
+    const scaled = (/** @type {number | null | undefined} */ value) =>
+      typeof value === "number" ? value * scale : undefined;
     // A change of attributes begins another track.
     const tracks = this.tracks(name, where);
     const past = times.map((_, frame) => tracks.map((track) => track.values.at(frame - times.length)));
@@ -87,10 +88,11 @@ export class Gpu {
     return this.trace(READINGS[what]);
   }
 
-  /** Its partitions, each with the attributes that select it. */
+  /** Its partitions, or else those that it had, each with the attributes that select it. */
   partitions() {
-    const series = [NODE.partitionMemory, NODE.partitionUtilization].flatMap((name) => this.points(name));
-    const shapes = new Map(series.map(({ attributes: it }) => [it["gpu.partition.index"] ?? "", it["gpu.partition.shape"]]));
+    const now = [NODE.partitionMemory, NODE.partitionUtilization].flatMap((name) => this.points(name));
+    const series = (now.length > 0 ? now : this.tracks(NODE.partitionUtilization)).map((it) => it.attributes);
+    const shapes = new Map(series.map((it) => [it["gpu.partition.index"] ?? "", it["gpu.partition.shape"]]));
     shapes.delete("");
     return [...shapes]
       .sort(([a], [b]) => byName(a, b))

@@ -27,7 +27,11 @@ export function outage({ lastHeard, stalled, now, plugins }) {
     return verdict("The agent is not answering", `It was last heard at ${when}. This page keeps trying.`);
   }
   if (stalled && plugins.some((plugin) => plugin.state === "loading" && plugin.source === null)) {
-    return verdict("Plugins are loading", "There are no readings yet. Each plugin is compiled on its first start.", "info");
+    return verdict(
+      "Plugins are loading",
+      "There are no readings yet. Each plugin is compiled on its first start.",
+      "info",
+    );
   }
   return stalled ? verdict("The agent is not sampling", `There are no readings: ${stalled}. See its log.`) : undefined;
 }
@@ -55,9 +59,15 @@ export function nodeVerdict(data, gpus) {
   let headline = gpus.length === 1 ? "The GPU is healthy" : `All ${all} are healthy`;
   if (gpus.length === 0) headline = "No GPU is reporting";
   else if (ailing.length > 0) headline = `${ailing.length} of ${all} need${ailing.length === 1 ? "s" : ""} attention`;
-  else if (healthy < gpus.length) headline = `${all}, ${healthy > 0 ? `${gpus.length - healthy} ` : ""}of unknown health`;
+  else if (healthy < gpus.length)
+    headline = `${all}, ${healthy > 0 ? `${gpus.length - healthy} ` : ""}of unknown health`;
   const isFine = healthy > 0 && healthy === gpus.length;
-  return { tone: tone ?? (isFine ? "ok" : "quiet"), headline, findings, tiles: gpus.length > 0 ? tiles(data, gpus) : [] };
+  return {
+    tone: tone ?? (isFine ? "ok" : "quiet"),
+    headline,
+    findings,
+    tiles: gpus.length > 0 ? tiles(data, gpus) : [],
+  };
 }
 
 /** @param {Data} data @param {Gpu[]} gpus @returns {Tile[]} */
@@ -81,7 +91,11 @@ function tiles(data, gpus) {
     { label: "Utilization", value: percent(share(busy.value, busy.gpus)), note: mean },
     tile("Memory", summed("memory", "memoryLimit"), bytes),
     tile("Power", summed("power", "powerLimit"), watts),
-    { label: "Flagged idle", value: number(idle), note: idle === undefined ? "no reading" : `of ${count(gpus.length, "GPU")}` },
+    {
+      label: "Flagged idle",
+      value: number(idle),
+      note: idle === undefined ? "no reading" : `of ${count(gpus.length, "GPU")}`,
+    },
   ];
 }
 
@@ -103,7 +117,9 @@ export function overview(data, { tone, headline, findings, tiles }) {
   all.sort((a, b) => WORST_FIRST.indexOf(a.tone) - WORST_FIRST.indexOf(b.tone));
   const rest = all.splice(MOST_FINDINGS).length;
   if (rest > 0) all.push({ tone: "quiet", text: `And ${rest} more, below.` });
-  const items = all.map(({ tone, text, anchor }) => h(`li.${tone}`, {}, anchor ? h("a", { href: `#${anchor}` }, text) : text));
+  const items = all.map(({ tone, text, anchor }) =>
+    h(`li.${tone}`, {}, anchor ? h("a", { href: `#${anchor}` }, text) : text),
+  );
   const figures = tiles.map(({ label, value, note }) =>
     h("li", {}, h("span.label", {}, label), h("b", {}, value), h("span.note", {}, note)),
   );

@@ -18,7 +18,12 @@ export function plugins(data) {
   const on = data.plugins.filter((plugin) => plugin.state !== "disabled");
   const off = data.plugins.filter((plugin) => plugin.state === "disabled").map((plugin) => plugin.name);
   on.sort((a, b) => Number(isNotable(b)) - Number(isNotable(a)));
-  const rows = on.map((it) => plugin(it, data.metrics.filter((metric) => metric.plugin === it.name)));
+  const rows = on.map((it) =>
+    plugin(
+      it,
+      data.metrics.filter((metric) => metric.plugin === it.name),
+    ),
+  );
   const running = on.filter((plugin) => plugin.state === "running").length;
   return section(
     "plugins",
@@ -50,7 +55,11 @@ function plugin(it, metrics) {
       {},
       h("b.name", {}, it.name),
       h("span.note.about", {}, it.summary),
-      h("span.note.number", {}, it.world === "map" ? "mapper" : `${count(metrics.length, "metric")} · ${number(series)} series`),
+      h(
+        "span.note.number",
+        {},
+        it.world === "map" ? "mapper" : `${count(metrics.length, "metric")} · ${number(series)} series`,
+      ),
       badge(TONES[it.state] ?? "quiet", capital(it.state)),
     ),
     it.last_error && h("p.callout.error", {}, h("b", {}, "Last error: "), it.last_error),
@@ -74,7 +83,9 @@ function metric(it) {
     text: pairs[place].filter((pair) => !common.includes(pair)).join("  "),
     value: mean + format(amount(point)),
   }));
-  const rows = listed.sort((a, b) => byName(a.text, b.text)).map(({ text, value }) => h("li", {}, h("code", {}, text), h("span.number", {}, value)));
+  const rows = listed
+    .sort((a, b) => byName(a.text, b.text))
+    .map(({ text, value }) => h("li", {}, h("code", {}, text), h("span.number", {}, value)));
   if (it.series > rows.length) rows.push(h("li.note", {}, `And ${number(it.series - rows.length)} more`));
   const isWhole = it.points.length === it.series;
   return h(

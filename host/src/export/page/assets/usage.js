@@ -15,10 +15,18 @@ const SHORTEST_IDLENESS = 10;
 
 /** @param {Data} data @param {Gpu[]} gpus */
 export function distribution(data, gpus) {
-  const bands = points(data, NODE.bands).map((it) => ({ name: it.attributes["gpu.utilization.band"] ?? "", gpus: it.value }));
+  const bands = points(data, NODE.bands).map((it) => ({
+    name: it.attributes["gpu.utilization.band"] ?? "",
+    gpus: it.value,
+  }));
   bands.sort((a, b) => byName(a.name, b.name));
   const now = bands.map(({ name, gpus }, step) =>
-    h("li", {}, h("b", {}, count(gpus, "GPU")), h(`span.key.${shade(step, bands.length)}`, {}, `${name.replace("-", "–")}%`)),
+    h(
+      "li",
+      {},
+      h("b", {}, count(gpus, "GPU")),
+      h(`span.key.${shade(step, bands.length)}`, {}, `${name.replace("-", "–")}%`),
+    ),
   );
 
   const edges = [0, ...(data.metrics.find((metric) => metric.name === NODE.samples)?.bounds ?? []), 1];
@@ -72,6 +80,7 @@ export function idleness(data, gpus) {
   const isKnown = points(data, NODE.idleDuration).length > 0;
   const none = isKnown ? "No allocation is idle." : "No readings. They come from the plugin `idle-allocated`.";
   const content = rows.length > 0 ? table(["GPU", "Held by", "Idle for#"], rows) : empty(none);
-  const note = rows.length > 0 ? `${all.length} held and unused, ${all.filter((it) => it.isFlagged).length} flagged` : "";
+  const note =
+    rows.length > 0 ? `${all.length} held and unused, ${all.filter((it) => it.isFlagged).length} flagged` : "";
   return section("idle", "Idle allocations", note, h("div.panel", {}, content));
 }
