@@ -3,7 +3,7 @@
 use super::browser::Tab;
 use super::node;
 use crate::export::receiver::{Receiver, Reply};
-use crate::nvidia::fake::GPU_IS_LOST;
+use crate::nvidia::fake::{Card, GPU_IS_LOST};
 use crate::support::agent::{assert_has, eventually};
 
 /// The first GPU's utilization, memory, power and temperature.
@@ -67,4 +67,15 @@ fn it_makes_do_with_the_metrics_that_there_are() {
     node.configure("openlit", "enabled = false");
     node.configure("attributes", &format!("{rules}[[rules]]\naction = 'drop'\nmetrics = 'gpu.*'\n"));
     tab.shows("main", &["No GPU is reporting", "No series describes a GPU", "acme.hw.gpu.utilization"]);
+}
+
+#[test]
+fn a_mig_instance_that_a_plugin_lists_as_a_device_is_no_further_gpu() {
+    let mut node = node("train");
+    node.fake.change(|scenario| scenario.plug(Card::h100_mig()));
+    let running = node.run(&["--only", "openlit-hw"]);
+    running.until("the instances", |metrics| metrics.all("hw_gpu_memory_usage_bytes", &[]).len() > 3);
+    let mut tab = Tab::open(&running.address);
+    tab.shows("#gpu-0", &["90%", "°C", "PID 700"]);
+    assert_eq!(tab.each(".card h3", "textContent"), ["GPU 0", "GPU 1", "GPU 2"]);
 }

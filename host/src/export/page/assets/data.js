@@ -80,6 +80,13 @@ export async function load({ all, history }) {
   return { ...data, plugins: await json("plugins") };
 }
 
+/** An agent that is stopping answers once more without its past, which is then taken from the answer before.
+ * @param {Data} data @param {Data | undefined} before @returns {Data} */
+export const withPast = (data, before) =>
+  data.stalled && before?.agent.started === data.agent.started
+    ? { ...data, times: before.times, tracks: before.tracks, events: before.events }
+    : data;
+
 /** What is still true of `data` once the agent has not answered for `seconds`: only the past.
  * @param {Data} data @param {number} seconds @returns {Data} */
 export const unanswered = (data, seconds) => ({

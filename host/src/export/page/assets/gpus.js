@@ -125,7 +125,8 @@ export function findGpus(data) {
   const series = data.lastHeard ? data.tracks : now.flatMap((name) => points(data, name));
   /** @type {Gpu[]} */
   const gpus = [];
-  for (const { attributes } of series) {
+  // `openlit-hw` also lists each MIG instance as a device.
+  for (const { attributes } of series.filter((it) => !it.attributes["gpu.parent.uuid"])) {
     const { id, index, vendor, model } = identity(attributes);
     const known = gpus.find((gpu) => gpu.fits(attributes));
     if (known) {

@@ -3,7 +3,7 @@
 import { cards } from "./cards.js";
 import { Charts } from "./chart.js";
 import { clusterSections, clusterVerdict } from "./cluster.js";
-import { load, unanswered } from "./data.js";
+import { load, unanswered, withPast } from "./data.js";
 import { badge, empty, h, patch } from "./dom.js";
 import { events } from "./events.js";
 import { exportState } from "./exports.js";
@@ -78,7 +78,7 @@ async function follow() {
   for (;;) {
     await inView();
     const data = await load(WISHES).catch(() => undefined);
-    if (data) heard = { data, at: Date.now() };
+    if (data) heard = { data: withPast(data, heard?.data), at: Date.now() };
     try {
       if (heard) show(data ?? unanswered(heard.data, (Date.now() - heard.at) / 1000));
       else patch(page, [empty("The agent is not answering. This page keeps trying.")]);
