@@ -30,6 +30,7 @@ export function events(data, gpus) {
   // The first mappers load before the first sample.
   const remapped = data.mapped_since && data.mapped_since > data.times[0] && data.mapped_since;
   const note = remapped ? `Since the mappers changed at ${clock(remapped)}` : "Newest first";
-  const content = items.length > 0 ? h("ul.events", { tabindex: 0 }, items) : empty("Nothing has happened.");
+  const none = data.stalled ? "Events are shown once there are readings." : "Nothing has happened.";
+  const content = items.length > 0 ? h("ul.events", { tabindex: 0 }, items) : empty(none);
   return section("events", "Events", note, h("div.panel", {}, content));
 }
