@@ -56,8 +56,8 @@ fn agrees_with_its_capture(name: &str) {
         ("temperature.margin.slowdown", "GPU Slowdown T.Limit Temp", 1.0),
         ("temperature.margin.shutdown", "GPU Shutdown T.Limit Temp", 1.0),
         ("pcie.replays", "Replays Since Reset", 1.0),
-        ("pcie.transmit", "Tx Throughput", 1024.0),
-        ("pcie.receive", "Rx Throughput", 1024.0),
+        ("pcie.transmit", "Tx Throughput", 1000.0),
+        ("pcie.receive", "Rx Throughput", 1000.0),
     ] {
         let expected = labelled(report, label).into_iter().find_map(leading_number).map(|value| value * scale);
         assert_eq!(gpu.number(column), expected, "{column}");

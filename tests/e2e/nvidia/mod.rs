@@ -7,6 +7,7 @@ mod faults;
 mod gpu_check;
 mod mig;
 mod processes;
+mod recorded;
 mod values;
 
 use std::process::Command;

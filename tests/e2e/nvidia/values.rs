@@ -105,7 +105,7 @@ fn profiling_that_loses_permission_is_absent_until_it_returns() {
 fn pcie_throughput_neither_holds_up_a_sample_nor_goes_stale() {
     let mut fake = FakeNvml::new([Card::h100()]);
     let watch = watch(&fake, "gpu.state,gpu.power,gpu.pcie.receive");
-    until_gpu(&watch, 0, "a throughput", |gpu| gpu.number("pcie.receive") == Some(6346.0 * 1024.0));
+    until_gpu(&watch, 0, "a throughput", |gpu| gpu.number("pcie.receive") == Some(6_346_000.0));
     fake.gpu(0, |gpu| gpu.fault("nvmlDeviceGetPcieThroughput", Fault::Hang).set("power", 123_000));
     let gpu = until_gpu(&watch, 0, "the old throughput to go", |gpu| {
         gpu.number("pcie.receive").is_none() && gpu.number("power") == Some(123.0)
@@ -113,7 +113,7 @@ fn pcie_throughput_neither_holds_up_a_sample_nor_goes_stale() {
     assert_eq!(gpu.text("state"), Some("ok"));
     assert_absent(&gpu, "pcie.receive", "none is recent");
     fake.gpu(0, |gpu| gpu.heal().set("pcie.rx", 10));
-    until_gpu(&watch, 0, "a new throughput", |gpu| gpu.number("pcie.receive") == Some(10240.0));
+    until_gpu(&watch, 0, "a new throughput", |gpu| gpu.number("pcie.receive") == Some(10_000.0));
 }
 
 #[test]

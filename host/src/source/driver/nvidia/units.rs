@@ -55,8 +55,8 @@ pub fn mega(raw: impl Raw) -> Number {
     raw.number().map(|value| value * 1e6)
 }
 
-pub fn kibi(raw: impl Raw) -> Number {
-    raw.number().map(|value| value * 1024.0)
+pub fn kilo(raw: impl Raw) -> Number {
+    raw.number().map(|value| value * 1e3)
 }
 
 pub fn flag(raw: impl Raw) -> Number {
