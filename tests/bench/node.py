@@ -27,7 +27,7 @@ class Node:
     def __init__(self, driver: Path, folder: Path, gpus: int, pids: list[int], system: str = "") -> None:
         card = (CHECKOUT / "tests/fixtures/nvidia/h100.card").read_text().splitlines()
         keys = dict(line.split(" ", 1) for line in card if not line.startswith(("#", "process")))
-        lines = ["driver 590.48.01", f"count {gpus}", f"epoch {int(time.time())}", system]
+        lines = ["driver 590.48.01", "frozen 1", f"count {gpus}", f"epoch {int(time.time())}", system]
         for index in range(gpus):
             own = {
                 "uuid": keys["uuid"][:-12] + f"{index:012x}",

@@ -61,6 +61,8 @@ void sleep_ms(unsigned long long milliseconds) {
 }
 
 static nvmlReturn_t act_out(nvmlDevice_t scope, const char *function) {
+    if (!scenario_has_faults())
+        return NVML_SUCCESS;
     const char *fault;
     while ((fault = lookup(scope, "fault.%s", function)) && strcmp(fault, "hang") == 0) {
         sleep_ms(50);

@@ -26,6 +26,7 @@ static inline nvmlDevice_t parent_of(nvmlDevice_t device) { return handle(gpu_of
 /* scenario.c. A key is a printf format. A value stays valid until the thread's next lookup. */
 const char *scenario_path(void);
 void scenario_refresh(void);
+bool scenario_has_faults(void);
 __attribute__((format(printf, 2, 3))) const char *lookup(nvmlDevice_t scope, const char *key, ...);
 nvmlReturn_t parse_number(const char *value, unsigned long long *number);
 nvmlReturn_t copy_text(const char *value, char *text, unsigned length);

@@ -15,6 +15,7 @@ static struct entry *entries;
 static size_t entry_count;
 static char *contents;
 static struct stat loaded;
+static _Atomic bool frozen, has_faults;
 
 const char *scenario_path(void) {
     const char *path = getenv("FAKE_NVML_SCENARIO");
@@ -35,6 +36,8 @@ static void load(FILE *file) {
     contents[fread(contents, 1, loaded.st_size, file)] = '\0';
     entries = realloc(entries, (loaded.st_size / 2 + 1) * sizeof *entries);
     entry_count = 0;
+    has_faults = strstr(contents, "fault.");
+    frozen = strstr(contents, "\nfrozen ");
     char *rest = contents;
     for (char *line; (line = strsep(&rest, "\n"));) {
         char *key = strsep(&line, " ");
@@ -46,7 +49,7 @@ static void load(FILE *file) {
 
 void scenario_refresh(void) {
     struct stat now;
-    if (stat(scenario_path(), &now) != 0)
+    if (frozen || stat(scenario_path(), &now) != 0)
         return;
     pthread_mutex_lock(&lock);
     bool same = now.st_ino == loaded.st_ino && now.st_size == loaded.st_size &&
@@ -57,6 +60,10 @@ void scenario_refresh(void) {
         fclose(file);
     }
     pthread_mutex_unlock(&lock);
+}
+
+bool scenario_has_faults(void) {
+    return has_faults;
 }
 
 const char *lookup(nvmlDevice_t scope, const char *key, ...) {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::plugin::{Interest, Period};
-use crate::table::Column;
+use crate::table::{ColumnSet, TableKind};
 
 #[derive(Default)]
 pub struct Plan {
     /// The plugins of one level read only those of earlier levels. With each are the periods at which it is due.
     pub levels: Vec<Vec<(Arc<str>, Vec<Period>)>>,
-    pub demand: BTreeMap<Column, Period>,
+    /// The columns that are wanted at each period. One can be wanted at several.
+    pub demand: BTreeMap<Period, ColumnSet>,
 }
 
 /// Plugins that read each other's metrics.
@@ -71,9 +72,10 @@ impl Plan {
 
     /// Has the columns of `interest` read at their own periods, and at least at `slowest`.
     pub fn add_demand(&mut self, interest: &Interest, slowest: Period) {
-        for (column, period) in &interest.columns {
-            let known = self.demand.entry(*column).or_insert(Period::FULL);
-            *known = slowest.min(*period).min(*known);
+        for (column, period) in interest.columns.iter().filter(|(column, _)| column.table != TableKind::Resource) {
+            // Events come with every sample, so asking for them is asking for samples.
+            let period = if column.table == TableKind::Event { Period::SAMPLE } else { slowest.min(*period) };
+            self.demand.entry(period).or_default().insert(*column);
         }
     }
 }

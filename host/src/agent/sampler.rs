@@ -8,7 +8,7 @@ use crate::config::{Profile, Settings};
 use crate::plugin::Period;
 use crate::source::Source;
 use crate::table::catalogue::resource;
-use crate::table::{Absence, Column, ColumnSet, Row, RowId, TableKind, Tables, Timestamp};
+use crate::table::{Absence, ColumnSet, Row, RowId, TableKind, Tables, Timestamp};
 
 /// How many events are kept for a plugin that is behind.
 const EVENTS: usize = 4096;
@@ -21,6 +21,8 @@ pub struct Sampler {
     event_count: u64,
     /// After an event, what has been held since before it is read again.
     is_shaken: bool,
+    /// The columns that the tick before held, unless it was full.
+    held: Option<ColumnSet>,
 }
 
 fn resource_row(settings: &Settings, interval: Duration) -> Row {
@@ -41,24 +43,25 @@ impl Sampler {
     pub fn new(settings: &Settings, source: Box<dyn Source>, interval: Duration) -> Self {
         let (mut tables, none) = (Tables::default(), ColumnSet::default());
         tables.replace(TableKind::Resource, vec![resource_row(settings, interval)], Timestamp::now(), &none, &none);
-        Self { source, tables, events: VecDeque::new(), event_count: 0, is_shaken: false }
+        Self { source, tables, events: VecDeque::new(), event_count: 0, is_shaken: false, held: None }
     }
 
     /// Reads each of the `demand`ed columns whose period has come round.
-    pub async fn sample(&mut self, tick: Tick, demand: &BTreeMap<Column, Period>) {
+    pub async fn sample(&mut self, tick: Tick, demand: &BTreeMap<Period, ColumnSet>) {
         let is_shaken = std::mem::take(&mut self.is_shaken);
         let (mut due, mut held) = (ColumnSet::default(), ColumnSet::default());
-        for (&column, &period) in demand.iter().filter(|(column, _)| column.table != TableKind::Resource) {
-            // Events come with every sample, so asking for them is asking for samples.
-            let period = if column.table == TableKind::Event { Period::SAMPLE } else { period };
+        for (&period, columns) in demand {
             if period != Period::FULL {
-                held.insert(column);
+                held.add(columns);
             }
             if tick.is_full || period.is_due(tick.places.0, tick.places.1) || is_shaken && period != Period::FULL {
-                due.insert(column);
+                due.add(columns);
             }
         }
 
+        // Cells lapse only after a full tick, or when fewer are held.
+        let may_lapse =
+            std::mem::replace(&mut self.held, (!tick.is_full).then(|| held.clone())).as_ref() != Some(&held);
         let mut rows: [Vec<Row>; TableKind::ALL.len()] = Default::default();
         if tick.is_full || due != ColumnSet::default() {
             self.source.sample(tick.time, &due).await.into_iter().for_each(|row| rows[row.table as usize].push(row));
@@ -76,7 +79,8 @@ impl Sampler {
                 _ if due.touches(kind) || tick.is_full && self.tables.ids(kind).len() > 0 => {
                     self.tables.replace(kind, rows, tick.time, &due, &held);
                 }
-                _ => self.tables.age(kind, &held),
+                _ if may_lapse => self.tables.age(kind, &held),
+                _ => {}
             }
         }
     }

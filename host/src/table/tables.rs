@@ -1,5 +1,6 @@
 //! All tables, as of one tick.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -27,7 +28,7 @@ struct ColumnState {
 /// What plugins read. A clone is cheap, and does not change when the original does.
 #[derive(Clone)]
 pub struct Tables {
-    tables: [Arc<Table>; TableKind::ALL.len()],
+    tables: Arc<[Arc<Table>; TableKind::ALL.len()]>,
     revision: u64,
 }
 
@@ -35,13 +36,17 @@ impl Default for Tables {
     fn default() -> Self {
         let empty =
             |kind: TableKind| Table { columns: vec![ColumnState::default(); kind.columns().len()], ..Table::default() };
-        Self { tables: TableKind::ALL.map(|kind| Arc::new(empty(kind))), revision: 0 }
+        Self { tables: TableKind::ALL.map(|kind| Arc::new(empty(kind))).into(), revision: 0 }
     }
 }
 
 impl Tables {
     fn table(&self, kind: TableKind) -> &Table {
         &self.tables[kind as usize]
+    }
+
+    fn slot(&mut self, kind: TableKind) -> &mut Arc<Table> {
+        &mut Arc::make_mut(&mut self.tables)[kind as usize]
     }
 
     pub fn ids(&self, kind: TableKind) -> impl ExactSizeIterator<Item = RowId> {
@@ -82,10 +87,11 @@ impl Tables {
             }
         }
         if !kept.is_empty() {
-            let earlier: FxHashMap<RowId, &Row> = old.rows.iter().map(|row| (row.id, row)).collect();
+            let by_id = LazyCell::new(|| old.rows.iter().map(|row| (row.id, row)).collect::<FxHashMap<_, _>>());
             // What a failing GPU said a moment ago is stale.
-            for row in rows.iter_mut().filter(|row| kind != TableKind::Gpu || row.text(gpu::STATE) == Some("ok")) {
-                if let Some(earlier) = earlier.get(&row.id) {
+            let is_well = |row: &Row| kind != TableKind::Gpu || row.text(gpu::STATE) == Some("ok");
+            for (at, row) in rows.iter_mut().enumerate().filter(|(_, row)| is_well(row)) {
+                if let Some(earlier) = if same_rows { old.rows.get(at) } else { by_id.get(&row.id).copied() } {
                     kept.iter().for_each(|column| _ = row.set(*column, earlier.get(*column).clone()));
                 }
             }
@@ -99,7 +105,7 @@ impl Tables {
             }
         }
         let rows_revision = if same_rows { old.rows_revision } else { self.revision };
-        self.tables[kind as usize] = Arc::new(Table { rows, rows_revision, columns });
+        *self.slot(kind) = Arc::new(Table { rows, rows_revision, columns });
     }
 
     /// Lets a tick pass without reading a table: its rows stay, and only `held` columns keep their cells.
@@ -107,8 +113,8 @@ impl Tables {
         for column in kind.columns() {
             if self.read_time(column).is_some() && column.definition().pace != Pace::Always && !held.contains(column) {
                 self.revision += 1;
-                let state = &mut Arc::make_mut(&mut self.tables[kind as usize]).columns[column.index()];
-                *state = ColumnState { read: None, revision: self.revision };
+                let state = ColumnState { read: None, revision: self.revision };
+                Arc::make_mut(self.slot(kind)).columns[column.index()] = state;
             }
         }
     }
@@ -119,7 +125,7 @@ impl Tables {
         if !events.is_empty() {
             tables.replace(TableKind::Event, events, time, &ColumnSet::default(), &ColumnSet::default());
             // Two sets of events can be laid over the same tables, and the next tick's revisions must not repeat this.
-            Arc::make_mut(&mut tables.tables[TableKind::Event as usize]).rows_revision = u64::MAX - time.0;
+            Arc::make_mut(tables.slot(TableKind::Event)).rows_revision = u64::MAX - time.0;
         }
         tables
     }

@@ -21,6 +21,10 @@ impl ColumnSet {
         self.0[column.table as usize] |= 1 << column.index();
     }
 
+    pub fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(bits, more)| *bits |= more);
+    }
+
     pub fn contains(&self, column: Column) -> bool {
         self.0[column.table as usize] >> column.index() & 1 == 1
     }

@@ -24,6 +24,8 @@ pub struct Card {
     gpu: Gpu,
     identity: Identity,
     queries: Vec<Query>,
+    /// For each column, the position of the query that fills it.
+    query_for: Vec<Option<u8>>,
     profiler: Profiler,
     throughput: Throughput,
     mig: Mig,
@@ -44,12 +46,15 @@ impl Card {
             true => queries::unified(roots.proc.join("meminfo")),
             false => queries::discrete(),
         });
+        let filling = |column| (0..).zip(&queries).find(|(_, it)| it.columns.contains(&column)).map(|(at, _)| at);
+        let query_for = TableKind::Gpu.columns().map(filling).collect();
         let power = identity.row.text(PCI_ADDRESS).map(|pci| roots.sys.join(format!("bus/pci/devices/{pci}/power")));
         let sleeps = |power: &PathBuf| std::fs::read(power.join("control")).is_ok_and(|mode| mode.starts_with(b"auto"));
 
         let mut pass = Pass::default();
         let mut card = Self {
             queries,
+            query_for,
             profiler: Profiler::of_gpu(),
             throughput: Throughput::new(index as usize),
             mig: Mig::new(&gpu, identity.row.id, &mut pass),
@@ -85,7 +90,10 @@ impl Card {
             self.identity.complete(&self.gpu, pass);
         }
         let mut row = self.identity.row.clone();
-        self.queries.iter_mut().for_each(|query| query.read_due(&self.gpu, pass, due, &mut row));
+        let mut asked: Vec<_> = due.of(TableKind::Gpu).filter_map(|column| self.query_for[column.index()]).collect();
+        asked.sort_unstable();
+        asked.dedup();
+        asked.into_iter().for_each(|at| self.queries[usize::from(at)].read_due(&self.gpu, pass, due, &mut row));
         for (column, mean) in self.profiler.read(&self.gpu, pass, due) {
             row.set(column, mean);
         }

@@ -70,7 +70,7 @@ pub fn container_id(cgroups: &str) -> Result<String, Absence> {
 pub fn read(folder: &Path, name: &str) -> Result<String, Absence> {
     let (path, mut bytes) = (folder.join(name), Vec::with_capacity(2048));
     match std::fs::File::open(&path).and_then(|file| file.take(LONGEST_READ as u64).read_to_end(&mut bytes)) {
-        Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Ok(_) => Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             Err(Absence::because("the process has ended, or `hidepid` hides it from the agent's user"))
         }
