@@ -1,1 +1,66 @@
-//! The long run.
+//! The agent over a long time: what it holds stays flat, and no counter goes backwards. `docs/endurance.md` explains.
+
+#![cfg(target_os = "linux")]
+
+mod day;
+mod footprint;
+mod ledger;
+mod receiver;
+mod tenants;
+mod trouble;
+mod wire;
+mod world;
+
+use std::time::{Duration, Instant};
+
+use self::footprint::{Footprint, assert_flat};
+use self::world::{Scale, World};
+
+/// Runs cycles of trouble until the plugins have had `ticks`, and gives the footprint after each cycle that ends later
+/// than `warm_up`, of which there are at least `least`.
+fn soak(scale: Scale, ticks: u64, warm_up: Duration, least: usize) -> Vec<Footprint> {
+    let (mut world, started, mut footprints) = (World::start(scale), Instant::now(), Vec::new());
+    println!("{}", Footprint::HEADING);
+    for cycle in 0.. {
+        world.cycle(cycle);
+        let footprint = world.footprint();
+        println!("{:>7} {footprint}", started.elapsed().as_secs());
+        assert!(footprint.pooled <= 24, "the pool of threads has grown to {}", footprint.pooled);
+        if cycle > 0 && started.elapsed() > warm_up {
+            footprints.push(footprint);
+        }
+        if footprint.ticks >= ticks && footprints.len() >= least {
+            break;
+        }
+    }
+    world.finish();
+    footprints
+}
+
+/// Ended series linger for longer than this takes, so memory is left to the long one.
+#[test]
+fn a_short_soak_leaves_nothing_behind_and_no_counter_goes_backwards() {
+    let scale = Scale { gpus: 2, sample: Duration::from_millis(100), samples_per_export: 4, is_whole: false };
+    let footprints = soak(scale, 0, Duration::ZERO, 2);
+    assert_flat("descriptors", &footprints, |it| it.descriptors, 1);
+    assert_flat("threads", &footprints, |it| it.threads, 1);
+    assert_flat("children", &footprints, |it| it.children, 0);
+    assert_flat("live series", &footprints, |it| it.live_series, 10);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour; `make soak` runs it"]
+fn a_day_s_ticks_leave_everything_flat() {
+    let ticks = std::env::var("GPULSE_SOAK_TICKS").map_or(86_400, |ticks| ticks.parse().unwrap());
+    let scale = Scale { gpus: 8, sample: Duration::from_millis(10), samples_per_export: 60, is_whole: true };
+    // The store keeps an ended series for five minutes, so it fills for that long.
+    let footprints = soak(scale, ticks, Duration::from_secs(360), 9);
+    assert_flat("KiB of memory", &footprints, |it| it.memory, 1024);
+    assert_flat("KiB of the children's memory", &footprints, |it| it.children_memory, 512);
+    assert_flat("mappings", &footprints, |it| it.mappings, 8);
+    assert_flat("descriptors", &footprints, |it| it.descriptors, 0);
+    assert_flat("threads", &footprints, |it| it.threads, 1);
+    assert_flat("children", &footprints, |it| it.children, 0);
+    assert_flat("live series", &footprints, |it| it.live_series, 10);
+    assert_flat("scraped series", &footprints, |it| it.scraped_series, footprints[0].scraped_series / 50);
+}

@@ -1,0 +1,89 @@
+//! What the agent holds, and whether that grows.
+
+use std::fmt;
+
+use procfs::process::Process;
+
+/// Memory is private and resident, in KiB. Descriptors and threads include the children's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Footprint {
+    pub ticks: u64,
+    pub memory: u64,
+    pub children_memory: u64,
+    pub mappings: u64,
+    pub descriptors: u64,
+    pub threads: u64,
+    /// Those of the pool for blocking work, which end when they have been idle for ten seconds. They are counted apart.
+    pub pooled: u64,
+    /// Those that have ended and not been waited for too.
+    pub children: u64,
+    pub live_series: u64,
+    pub scraped_series: u64,
+}
+
+impl Footprint {
+    pub const HEADING: &str = "seconds   ticks     KiB  KiB of children  mappings  descriptors  threads  pooled  \
+                               children  live series  scraped";
+
+    /// `None` if a process ended while it was looked at.
+    pub fn of_process(pid: u32) -> Option<Self> {
+        let agent = Process::new(pid.cast_signed()).ok()?;
+        let (memory, mappings) = (agent.status().ok()?.rssanon?, agent.maps().ok()?.len() as u64);
+        let mut total = Self { memory, mappings, ..Self::default() };
+        let mut count = |process: &Process| {
+            let status = process.status().ok()?;
+            total.descriptors += process.fd_count().unwrap_or(0) as u64;
+            total.threads += status.threads;
+            if process.pid != agent.pid {
+                total.children += 1;
+                total.children_memory += status.rssanon.unwrap_or(0);
+            }
+            Some(())
+        };
+        count(&agent)?;
+        let names = agent.tasks().ok()?.flatten().filter_map(|task| Some(task.stat().ok()?.comm));
+        let pooled = names.filter(|name| name.starts_with("tokio-")).count() as u64;
+        for child in agent.tasks().ok()?.flatten().flat_map(|task| task.children().unwrap_or_default()) {
+            count(&Process::new(child.cast_signed()).ok()?)?;
+        }
+        Some(Self { threads: total.threads.saturating_sub(pooled), pooled, ..total })
+    }
+
+    /// Each has peaks, which are no leak.
+    pub fn least(self, other: Self) -> Self {
+        Self {
+            ticks: self.ticks.min(other.ticks),
+            memory: self.memory.min(other.memory),
+            children_memory: self.children_memory.min(other.children_memory),
+            mappings: self.mappings.min(other.mappings),
+            descriptors: self.descriptors.min(other.descriptors),
+            threads: self.threads.min(other.threads),
+            pooled: self.pooled.min(other.pooled),
+            children: self.children.min(other.children),
+            live_series: self.live_series.min(other.live_series),
+            scraped_series: self.scraped_series.min(other.scraped_series),
+        }
+    }
+}
+
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { ticks, memory, children_memory, mappings, descriptors, threads, children, .. } = self;
+        write!(f, "{ticks:>7} {memory:>7} {children_memory:>16} {mappings:>9} {descriptors:>12} {threads:>8} ")?;
+        write!(f, "{:>7} {children:>9} {:>12} {:>8}", self.pooled, self.live_series, self.scraped_series)
+    }
+}
+
+/// Fails if the median of the last third is more than `slack` above that of the first third.
+#[track_caller]
+pub fn assert_flat<T>(what: &str, all: &[T], measure: fn(&T) -> u64, slack: u64) {
+    let median = |part: &[T]| {
+        let mut values: Vec<_> = part.iter().map(measure).collect();
+        values.sort_unstable();
+        values[values.len() / 2]
+    };
+    let third = all.len().div_ceil(3);
+    let (early, late) = (median(&all[..third]), median(&all[all.len() - third..]));
+    println!("{what}: {early}, then {late}");
+    assert!(early > 0 && late <= early + slack, "{what} went from {early} to {late}");
+}
