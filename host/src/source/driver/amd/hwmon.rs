@@ -1,6 +1,6 @@
 //! A card's sensors: temperatures, fan, power and clocks.
 
-use super::sysfs::{Folder, either, integer};
+use super::sysfs::{Folder, either};
 use crate::table::Absence;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,7 +103,7 @@ fn clock_levels(text: &str) -> impl Iterator<Item = (f64, bool)> {
     text.lines().filter_map(|line| {
         let level = line.split_once(':')?.1.to_ascii_lowercase();
         let (megahertz, mark) = level.split_once("mhz")?;
-        Some((integer(megahertz.trim())? * 1e6, mark.contains('*')))
+        Some((f64::from(megahertz.trim().parse::<u32>().ok()?) * 1e6, mark.contains('*')))
     })
 }
 

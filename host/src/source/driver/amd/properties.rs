@@ -40,6 +40,11 @@ fn plausible_text() -> impl Strategy<Value = String> {
     vec(word, 0..24).prop_map(|words| words.concat())
 }
 
+#[test]
+fn a_negative_clock_is_no_level() {
+    assert_eq!((hwmon::current_clock("0: -2Mhz *"), hwmon::top_clock("0: -2Mhz")), (None, None));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1002), failure_persistence: None, ..Default::default() })]
 
