@@ -14,7 +14,8 @@ fn a_simulated_day_leaves_memory_flat() {
     let (status, _, log) = outcome(gpulse(&["record", "--demo", "--duration", "24h"]).arg(&recording));
     assert_eq!(status, 0, "{log}");
 
-    let mut replay = gpulse(&["run", "--replay"]).arg(&recording).stdout(Stdio::null()).spawn().unwrap();
+    let mut replay =
+        gpulse(&["run", "--log-level=error", "--replay"]).arg(&recording).stdout(Stdio::null()).spawn().unwrap();
     let mut footprints = Vec::new();
     while replay.try_wait().unwrap().is_none() {
         footprints.extend(Footprint::of_process(replay.id()).filter(|it| it.children == 0));
