@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
+use super::remote::Address;
 use super::state_dir::{Keepsake, Saved, StateDir};
 use super::{Code, PluginConfig, World};
 
@@ -33,6 +34,12 @@ fn written(parent: &Path, Saved { world, toml, wasm }: &Saved, state: &[u8]) -> 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(folder.flush());
     folder
+}
+
+#[test]
+fn a_password_with_a_slash_is_not_taken_for_a_path() {
+    let error = Address::parse("https://me:/SECRET@host/a.wasm").unwrap_err().to_string();
+    assert!(error.contains("percent-encoded") && !error.contains("SECRET"), "{error}");
 }
 
 proptest! {

@@ -9,7 +9,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use url::Url;
+use url::{Position, Url};
 
 pub use self::downloads::Downloads;
 pub use self::fetch::{Setback, fetch};
@@ -25,6 +25,9 @@ impl Address {
         let advice = "write `https://HOST/PATH`, with any `/`, `?` or `#` of a password percent-encoded";
         let url = Url::parse(text).map_err(|error| anyhow!("it is not a URL ({error}); {advice}"))?;
         ensure!(matches!(url.scheme(), "http" | "https"), "it is neither http nor https; {advice}");
+        // The rest of a password that has a `/` would otherwise be shown as the path, and sent to the wrong host.
+        let has_stray_at = url[Position::BeforePath..].contains('@');
+        ensure!(!has_stray_at, "it has an `@` after the host; {advice}, and any other `@` as `%40`");
         Ok(Self(url))
     }
 }
