@@ -1,4 +1,4 @@
-//! The examples of `docs/plugins.md`, taken from the page.
+//! The examples of `docs/plugins.md` and of the README, taken from the pages.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use crate::support::tools::checkout;
 
 /// The project of the example that `gpulse plugin new NAME` begins: the next two blocks are its code and its settings.
 fn example(name: &str) -> Project {
-    let page = fs::read_to_string(checkout().join("docs/plugins.md")).unwrap();
+    let page = ["docs/plugins.md", "README.md"].map(|page| fs::read_to_string(checkout().join(page)).unwrap()).concat();
     let (_, rest) = page.split_once(&format!("`gpulse plugin new {name} --lang ")).unwrap();
     let flags: Vec<_> = rest.split('`').next().unwrap().split(' ').collect();
     let project = Project::new(name, flags[0], flags.get(2).unwrap_or(&"derive"));
@@ -53,4 +53,11 @@ fn an_owner_pays_for_each_gpu_that_they_hold() {
     assert!((of("chargeback.cost", "ada") - 0.12).abs() < 1e-6, "{metrics:#?}");
     let amd = |name| metrics.value(name, &[("gpu.model", "AMD Instinct MI300X (simulated)")]).unwrap();
     assert!((amd("chargeback.cost") / amd("chargeback.gpu.time") * 3600.0 - 2.5).abs() < 1e-6, "{metrics:#?}");
+}
+
+#[test]
+fn the_readmes_plugin_gives_each_gpus_headroom() {
+    let metrics = replay(&[&example("headroom")]);
+    let watts = metrics.all("gpu.power.headroom", &[]);
+    assert!(watts.len() == 8 && watts.iter().any(|series| series.value > 500.0), "{metrics:#?}");
 }
