@@ -60,7 +60,9 @@ fn a_command_that_cannot_run_exits_as_in_a_shell() {
 fn death_by_a_signal_is_repeated() {
     for signal in [Signal::INT, Signal::TERM, Signal::KILL, Signal::SEGV, Signal::PIPE] {
         let script = format!("ulimit -c 0; kill -{} $$", signal.as_raw());
-        let (status, log) = Job::start(&mut exec(&machine(), &["sh", "-c", &script])).finish();
+        // Tests that were started in the background inherit an ignored SIGINT.
+        let (status, log) =
+            Job::start(&mut exec(&machine(), &["env", "--default-signal", "sh", "-c", &script])).finish();
         assert_eq!((status.signal(), status.core_dumped()), (Some(signal.as_raw()), false));
         assert_has(&log, &["the command ran for"]);
     }
