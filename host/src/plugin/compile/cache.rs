@@ -47,6 +47,16 @@ pub(super) fn trusted(folder: &Path, plugin_dir: Option<&Path>) -> Result<PathBu
     Ok(folder)
 }
 
+/// Returns the allocator's free pages to the system. Loading code takes large buffers for a moment, on whichever thread
+/// is free, and glibc would keep each thread's for good.
+pub fn return_spare_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 impl Cache {
     pub fn open(cache_dir: Option<&Path>, plugin_dir: Option<&Path>) -> Self {
         let mut read_only = None;

@@ -48,6 +48,12 @@ impl Compiler {
     }
 
     pub async fn load(&self, engine: &Engine, code: &Code, limits: &Limits) -> Result<Component> {
+        let outcome = self.find_or_compile(engine, code, limits).await;
+        spawn_blocking(cache::return_spare_memory);
+        outcome
+    }
+
+    async fn find_or_compile(&self, engine: &Engine, code: &Code, limits: &Limits) -> Result<Component> {
         let (cache, key, its_engine) = (self.cache.clone(), Cache::key(engine, &code.hash), engine.clone());
         let lookup = {
             let (cache, key, engine) = (cache.clone(), key.clone(), engine.clone());
