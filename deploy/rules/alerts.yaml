@@ -101,13 +101,14 @@ groups:
           description: Its OTLP receiver is unreachable or refuses them. The agent's status page shows the error, with a hint.
 
       # The second half finds an agent that still reports on itself while its sampling is stuck.
+      # An agent inside an application, whose instance is HOST/pid-N, is meant to end.
       - alert: GpulseAgentSilent
         expr: >-
           (
-          group by (instance, service_instance_id) (count_over_time(gpulse_plugin_up{plugin!~"cluster-.*|aggregate|attributes"}[6h]))
+          group by (instance, service_instance_id) (count_over_time(gpulse_plugin_up{plugin!~"cluster-.*|aggregate|attributes", instance!~".*/pid-[0-9]+", service_instance_id!~".*/pid-[0-9]+"}[6h]))
           unless group by (instance, service_instance_id) (count_over_time(gpulse_plugin_up[5m]))
           ) or (
-          group by (instance, service_instance_id) (count_over_time(hw_gpu_state[6h]))
+          group by (instance, service_instance_id) (count_over_time(hw_gpu_state{instance!~".*/pid-[0-9]+", service_instance_id!~".*/pid-[0-9]+"}[6h]))
           unless group by (instance, service_instance_id) (count_over_time(hw_gpu_state[5m]))
           )
         for: 2m

@@ -44,6 +44,12 @@ impl Default for Reading {
 }
 
 impl Reading {
+    /// Leaves out the agents inside applications. Each counts every GPU that it sees, so theirs do not add up.
+    pub fn keep_to_node_agents(&mut self) {
+        let others = SENDER.split(", ").map(|label| format!(r#"{label}!~".*/pid-[0-9]+""#));
+        self.matchers = Some(self.matchers.take().into_iter().chain(others).collect::<Vec<_>>().join(", "));
+    }
+
     /// `metric` may come with matchers of its own, as in `name{label="value"}`.
     pub fn select(&self, metric: &str, matchers: impl IntoIterator<Item = String>) -> String {
         let (name, own) = metric.strip_suffix('}').and_then(|it| it.split_once('{')).unwrap_or((metric, ""));

@@ -114,7 +114,7 @@ pub fn main() -> ExitCode {
         Command::Driver { arguments } => crate::source::driver::child_main(&arguments),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })
 }

@@ -52,14 +52,16 @@ fn price(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let store = arguments.store.open(&Environment::of_process())?;
+    let mut store = arguments.store.open(&Environment::of_process())?;
+    let filtered = store.reading.matchers.as_ref().map(|it| format!(" that match `{it}`")).unwrap_or_default();
+    store.reading.keep_to_node_agents();
     let period = arguments.period.period(&store, WEEK)?;
     ensure!(period.start < period.end, "the period is empty; give --since a length, or --to a time after --from");
     let mut report = super::block_on(Report::gather(&store, period))??;
     ensure!(
         !report.is_empty(),
-        "the store at {store} has no GPU-seconds from {:.0} to {:.0}; they come from the agents' `idle-allocated` plugin, \
-         and VictoriaMetrics needs -opentelemetry.usePrometheusNaming",
+        "the store at {store} has no GPU-seconds{filtered} from {:.0} to {:.0}. If `gpulse run` exported \
+         in that time, check that its `idle-allocated` plugin is on, and that VictoriaMetrics has -opentelemetry.usePrometheusNaming",
         period.start,
         period.end
     );

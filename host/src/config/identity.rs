@@ -42,8 +42,9 @@ impl Identity {
         let deployment_environment = setting("environment", &ENVIRONMENT_KEYS);
 
         // Several applications on one host each have an agent, with counters of its own.
+        // The report and the alert rules know such an agent by this form.
         let instance =
-            if is_in_application { format!("{host_name}:{}", std::process::id()) } else { host_name.clone() };
+            if is_in_application { format!("{host_name}/pid-{}", std::process::id()) } else { host_name.clone() };
 
         // Of two values for one key, the later stays.
         let mut texts = vec![

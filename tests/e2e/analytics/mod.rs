@@ -1,5 +1,6 @@
 //! `gpulse api`, `gpulse query` and `gpulse report`, over real stores.
 
+mod applications;
 mod figures;
 mod lab;
 mod manual;
