@@ -8,7 +8,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::producer::{Instrument, Series};
+use super::producer::Instrument;
+use super::recorded::Series;
 use super::route::Route;
 use super::{Descriptor, Input, Kind, Metric, Point, PointValue, Snapshot};
 use crate::table::Timestamp;
@@ -55,7 +56,7 @@ impl Exported {
 
     /// Moves what each series has gained into the exported series that it is mapped to.
     pub fn take(&mut self, plugin: &Arc<str>, instrument: &mut Instrument, tick: u64, time: Timestamp) {
-        let Instrument { declaration, form, declared, series } = instrument;
+        let Instrument { declaration, form, declared, series, .. } = instrument;
         for series in series.values_mut().filter(|series| !series.settled) {
             let present = series.is_present(declaration, tick);
             let Route::Mapped { id, identity } = &series.route else {

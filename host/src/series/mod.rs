@@ -8,6 +8,7 @@ mod exported;
 mod feed;
 mod names;
 mod producer;
+mod recorded;
 mod route;
 mod snapshot;
 mod store;

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::batch::hash;
-use super::route::Route;
-use super::{Batch, Declaration, Descriptor, Histogram, Identity, Input, Kind, PointValue, Record};
+use super::recorded::Series;
+use super::{Batch, Declaration, Kind, Record};
 use crate::table::{Attributes, RowId, Timestamp};
 
 /// A series that is recorded at so many full ticks in a row is one that its plugin always records.
@@ -25,33 +25,25 @@ pub enum Refusal {
     TooMany(Arc<str>, usize),
 }
 
-pub(super) struct Series {
-    pub attributes: Attributes,
-    row: Option<RowId>,
-    /// The producer's tick that last recorded it, and that tick's time.
-    recorded: (u64, Timestamp),
-    /// At how many of the latest full ticks in a row it was recorded.
-    streak: u8,
-    pub start: Timestamp,
-    /// The part of `total` that the source had counted before the series began.
-    pub initial: f64,
-    pub total: PointValue,
-    /// The part of `total` that no exported series has been given yet.
-    pub pending: PointValue,
-    /// The source's running total, as last recorded.
-    source: Option<f64>,
-    pub ended: Option<Timestamp>,
-    /// Whether its end has reached the exported series.
-    pub settled: bool,
-    pub route: Route,
-}
-
 pub(super) struct Instrument {
     pub declaration: Declaration,
     pub form: u64,
     /// False while it is kept only for its ended series.
     pub declared: bool,
     pub series: IndexMap<u64, Series, FxBuildHasher>,
+    /// The position after that of the series last recorded.
+    next: usize,
+}
+
+impl Instrument {
+    /// Plugins record in the same order on every tick, so the next series is tried before the hash table is.
+    fn find(&mut self, set: u64) -> Option<usize> {
+        let guess = if self.next < self.series.len() { self.next } else { 0 };
+        let is_right = self.series.get_index(guess).is_some_and(|(key, _)| *key == set);
+        let at = if is_right { guess } else { self.series.get_index_of(&set)? };
+        self.next = at + 1;
+        Some(at)
+    }
 }
 
 #[derive(Default)]
@@ -72,103 +64,6 @@ pub(super) struct Producer {
     /// The series that have not ended, and all that are kept.
     pub live: usize,
     kept: usize,
-}
-
-impl PointValue {
-    pub(super) fn zero(descriptor: &Descriptor) -> Self {
-        if descriptor.kind != Kind::Histogram {
-            return Self::Number(0.0);
-        }
-        Self::Histogram(Histogram { buckets: vec![0; descriptor.bounds.len() + 1], count: 0, sum: 0.0, range: None })
-    }
-
-    fn add(&mut self, value: f64, bounds: &[f64]) {
-        match self {
-            Self::Number(number) => *number += value,
-            Self::Histogram(histogram) => {
-                histogram.buckets[bounds.partition_point(|bound| *bound < value)] += 1;
-                histogram.count += 1;
-                histogram.sum += value;
-                histogram.widen((value, value));
-            }
-        }
-    }
-
-    /// Adds `other` to this value, and leaves it at zero.
-    pub(super) fn absorb(&mut self, other: &mut Self) {
-        match (self, other) {
-            (Self::Number(number), Self::Number(other)) => *number += std::mem::take(other),
-            (Self::Histogram(histogram), Self::Histogram(other)) => {
-                histogram.buckets.iter_mut().zip(&mut other.buckets).for_each(|(a, b)| *a += std::mem::take(b));
-                histogram.count += std::mem::take(&mut other.count);
-                histogram.sum += std::mem::take(&mut other.sum);
-                other.range.take().into_iter().for_each(|range| histogram.widen(range));
-            }
-            _ => unreachable!("series of one form have one kind"),
-        }
-    }
-
-    /// A number's value, or a histogram's sum.
-    pub(super) fn amount(&self) -> f64 {
-        match self {
-            Self::Number(number) => *number,
-            Self::Histogram(histogram) => histogram.sum,
-        }
-    }
-}
-
-impl Histogram {
-    fn widen(&mut self, (least, greatest): (f64, f64)) {
-        self.range = Some(self.range.map_or((least, greatest), |(low, high)| (low.min(least), high.max(greatest))));
-    }
-}
-
-impl Series {
-    fn new(declaration: &Declaration, attributes: &Attributes, start: Timestamp) -> Self {
-        let identity = Identity { name: declaration.descriptor.name.clone(), attributes: attributes.clone() };
-        Self {
-            attributes: attributes.clone(),
-            row: None,
-            recorded: (0, start),
-            streak: 0,
-            start,
-            initial: 0.0,
-            total: PointValue::zero(&declaration.descriptor),
-            pending: PointValue::zero(&declaration.descriptor),
-            source: None,
-            ended: None,
-            settled: false,
-            route: Route::Waiting { stage: 0, identity },
-        }
-    }
-
-    fn take(&mut self, declaration: &Declaration, value: f64) {
-        let increment = match declaration.input {
-            _ if declaration.is_level() => return self.total = PointValue::Number(value),
-            Input::Increment => value,
-            input => match self.source.replace(value) {
-                Some(before) if value >= before => value - before,
-                Some(_) => value,
-                None if input == Input::TotalFromSource => {
-                    self.initial += value;
-                    return self.total.add(value, &[]);
-                }
-                None => 0.0,
-            },
-        };
-        self.total.add(increment, &declaration.descriptor.bounds);
-        self.pending.add(increment, &declaration.descriptor.bounds);
-    }
-
-    fn end(&mut self, time: Timestamp) {
-        self.ended.get_or_insert(time);
-    }
-
-    /// Whether it has a value after the producer's tick `tick`.
-    pub fn is_present(&self, declaration: &Declaration, tick: u64) -> bool {
-        let accumulates = !declaration.is_level() && declaration.input == Input::Increment;
-        self.ended.is_none() && (accumulates || self.recorded.0 == tick)
-    }
 }
 
 impl Producer {
@@ -199,7 +94,8 @@ impl Producer {
             let position = self.declarations.1[*instrument];
             let declaration = &batch.declarations[*instrument];
             let name = || declaration.descriptor.name.clone();
-            let known = self.instruments[position].series.get(&set.hash);
+            let found = self.instruments[position].find(set.hash);
+            let known = found.map(|at| &self.instruments[position].series[at]);
             let (is_live, amount) = known.map_or((false, 0.0), |known| (known.ended.is_none(), known.total.amount()));
             if !value.is_finite() || !declaration.is_level() && !(amount + value).is_finite() {
                 refuse(Refusal::NotFinite(name()));
@@ -220,10 +116,15 @@ impl Producer {
                 }
                 self.live += 1;
             }
-            let series = self.instruments[position].series.entry(set.hash).or_insert_with(|| {
-                self.kept += 1;
-                Series::new(declaration, &set.attributes, start)
-            });
+            let all = &mut self.instruments[position].series;
+            // Making room moves series, and is done only for one that is not live.
+            let series = match found.filter(|_| is_live) {
+                Some(at) => &mut all[at],
+                None => all.entry(set.hash).or_insert_with(|| {
+                    self.kept += 1;
+                    Series::new(declaration, &set.attributes, start)
+                }),
+            };
             (series.row, series.recorded, series.ended, series.settled) = (set.row, (self.tick, time), None, false);
             series.take(declaration, *value);
         }
@@ -246,8 +147,13 @@ impl Producer {
             let form = declaration.form();
             let entry = self.instruments.entry(hash((&declaration.descriptor.name, form)));
             let position = entry.index();
-            let new =
-                || Instrument { declaration: declaration.clone(), form, declared: true, series: IndexMap::default() };
+            let new = || Instrument {
+                declaration: declaration.clone(),
+                form,
+                declared: true,
+                series: IndexMap::default(),
+                next: 0,
+            };
             let instrument = entry.or_insert_with(new);
             if instrument.declaration.input != declaration.input {
                 instrument.series.values_mut().for_each(|series| series.source = None);
