@@ -11,6 +11,7 @@ pub const SIMULATED: &str = "gpulse_simulated";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Dimension {
     Cluster,
+    #[value(alias = "pool")]
     Nodepool,
     Node,
     Department,

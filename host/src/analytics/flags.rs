@@ -79,7 +79,7 @@ fn duration(setting: Option<(&str, String)>, default: Duration, least: Duration)
 impl StoreFlags {
     pub fn reading(&self, environment: &Environment) -> Result<Reading> {
         let (default, second) = (Reading::default(), Duration::from_secs(1));
-        let filter = setting(&self.store_filter, "store-filter", environment).map(|(text, _)| text.trim());
+        let filter = setting(&self.store_filter, "store-filter", environment);
         Ok(Reading {
             max_age: duration(setting(&self.store_max_age, "store-max-age", environment), default.max_age, second)?,
             skew: duration(setting(&self.store_skew, "store-skew", environment), default.skew, Duration::ZERO)?,
@@ -88,7 +88,7 @@ impl StoreFlags {
                 default.rate_window,
                 second,
             )?,
-            matchers: filter.map(|text| text.trim_start_matches('{').trim_end_matches(['}', ',']).into()),
+            matchers: filter.map(|(text, origin)| parse_matchers(text).context(origin)).transpose()?,
         })
     }
 
@@ -122,6 +122,16 @@ impl StoreFlags {
         };
         Store::new(access, self.reading(environment)?)
     }
+}
+
+/// The store checks the rest. This catches the usual slip, quotes that the shell has removed.
+fn parse_matchers(text: &str) -> Result<String> {
+    let matchers = text.trim().trim_start_matches('{').trim_end_matches(['}', ',', ' ']);
+    ensure!(
+        matchers.ends_with(['"', '\'', '`']),
+        "each value in `{text}` needs quotes that get past the shell; write it like 'site=\"paris\"'"
+    );
+    Ok(matchers.into())
 }
 
 /// No error quotes the text, which can hold a password.
@@ -158,6 +168,9 @@ impl PeriodFlags {
         let start = match &self.from {
             Some(text) => parse_time("--from", text)?,
             None => {
+                if let Some(text) = self.since.as_ref().filter(|text| text.parse::<f64>().is_ok()) {
+                    bail!("--since: `{text}` has no unit; write {text}d for days, or {text}h for hours");
+                }
                 let length =
                     self.since.as_deref().map(parse_duration).transpose().context("--since")?.unwrap_or(default);
                 ensure!(length <= LONGEST_RANGE, "--since can be at most {} days", LONGEST_RANGE.as_secs() / 86400);

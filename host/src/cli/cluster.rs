@@ -20,6 +20,7 @@ const SHORTEST_SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
 const WHEREABOUTS: [&str; 3] = ["k8s.node.", "k8s.pod.", "k8s.namespace."];
 
 #[derive(clap::Args)]
+#[command(mut_arg("demo", |demo| demo.hide(true)))]
 pub struct Arguments {
     #[command(flatten)]
     flags: Flags,

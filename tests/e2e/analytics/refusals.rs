@@ -107,6 +107,11 @@ fn a_bad_request_is_told_what_is_valid_and_the_store_is_not_asked() {
         ("query FREE_GPUS --scope pod", "valid: node"),
         ("report --from 2025-02-01 --to 2025-01-01", "--from (2025-02-01T00:00:00Z) is after --to"),
         ("report --since 400d", "366 days"),
+        ("report --since 7", "write 7d for days"),
+        (
+            "query FREE_GPUS --by pool --store-filter site=paris",
+            "--store-filter: each value in `site=paris` needs quotes",
+        ),
         ("report --store localhost:8428", "--store: not a URL"),
     ] {
         let (code, _, log) = outcome(&mut command(&store.address, arguments));
