@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
+use super::catalogue::WIDEST;
 use super::{Attributes, Column, TableKind};
 
 /// Names one subject for good: it is the same after a restart and never passes to another subject.
@@ -111,27 +112,42 @@ impl<T: Into<Cell>> From<Result<T, Absence>> for Cell {
 }
 
 /// A cell for each column of a table.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// Most cells of most samples were not read, so only the others are held and written.
+#[derive(Clone, Debug)]
 pub struct Row {
     pub table: TableKind,
     pub id: RowId,
+    /// For each column, where in `cells` its cell is, or [`NOWHERE`].
+    places: [u8; WIDEST],
     cells: Vec<Cell>,
 }
 
-/// Most cells of most samples were not read, so only the others are written, each after its position.
+const NOWHERE: u8 = u8::MAX;
+static NOT_READ: Cell = Cell::Absent(Absence::NotRead);
+
+impl PartialEq for Row {
+    fn eq(&self, other: &Self) -> bool {
+        (self.table, self.id) == (other.table, other.id) && self.read_cells().eq(other.read_cells())
+    }
+}
+
 impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let read = self.cells.iter().enumerate().filter(|(_, cell)| !matches!(cell, Cell::Absent(Absence::NotRead)));
-        (self.table, self.id, read.collect::<Vec<_>>()).serialize(serializer)
+        (self.table, self.id, self.read_cells().collect::<Vec<_>>()).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Row {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (table, id, read) = <(_, _, Vec<(usize, Cell)>)>::deserialize(deserializer)?;
+        let (table, id, read) = <(TableKind, _, Vec<(usize, Cell)>)>::deserialize(deserializer)?;
         let mut row = Self::new(table, id);
+        row.cells.reserve_exact(read.len());
         for (position, cell) in read {
-            *row.cells.get_mut(position).ok_or_else(|| serde::de::Error::custom("no such column"))? = cell;
+            if position >= table.columns().len() {
+                return Err(serde::de::Error::custom("no such column"));
+            }
+            row.put(position, cell);
         }
         Ok(row)
     }
@@ -140,22 +156,39 @@ impl<'de> Deserialize<'de> for Row {
 impl Row {
     /// A row in which nothing has been read yet.
     pub fn new(table: TableKind, id: RowId) -> Self {
-        Self { table, id, cells: table.columns().map(|_| Cell::Absent(Absence::NotRead)).collect() }
+        Self { table, id, places: [NOWHERE; WIDEST], cells: Vec::new() }
+    }
+
+    fn put(&mut self, position: usize, cell: Cell) {
+        let place = &mut self.places[position];
+        if *place == NOWHERE {
+            *place = self.cells.len() as u8;
+            self.cells.push(cell);
+        } else {
+            self.cells[usize::from(*place)] = cell;
+        }
+    }
+
+    /// The cells that were read, each after its column's position.
+    fn read_cells(&self) -> impl Iterator<Item = (usize, &Cell)> {
+        let held = self.places.iter().enumerate().filter_map(|(at, it)| Some((at, self.cells.get(usize::from(*it))?)));
+        held.filter(|(_, cell)| !matches!(cell, Cell::Absent(Absence::NotRead)))
     }
 
     /// Stores a reading. A number outside its column's range is stored as absent.
     pub fn set(&mut self, column: Column, cell: impl Into<Cell>) -> &mut Self {
         debug_assert_eq!(column.table, self.table, "{column} set on a row of another table");
-        self.cells[column.index()] = match cell.into() {
+        let cell = match cell.into() {
             Cell::Number(number) if !column.unit().admits(number) => Cell::Absent(Absence::Impossible(number)),
             cell => cell,
         };
+        self.put(column.index(), cell);
         self
     }
 
     pub fn get(&self, column: Column) -> &Cell {
         debug_assert_eq!(column.table, self.table, "{column} read from a row of another table");
-        &self.cells[column.index()]
+        self.cells.get(usize::from(self.places[column.index()])).unwrap_or(&NOT_READ)
     }
 
     pub fn number(&self, column: Column) -> Option<f64> {

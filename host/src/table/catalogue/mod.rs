@@ -44,7 +44,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use definition::{Definition, Pace, Shape, Unit, Vendors};
-pub use set::ColumnSet;
+pub use set::{ColumnSet, WIDEST};
 
 /// One kind of thing that has readings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

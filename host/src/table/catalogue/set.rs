@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Column, TableKind};
 
 /// How many columns a table can have.
-pub(super) const WIDEST: usize = u128::BITS as usize;
+pub const WIDEST: usize = u128::BITS as usize;
 
 /// The columns that one sample is to read: a bit for each, by table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
