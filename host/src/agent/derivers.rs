@@ -111,14 +111,12 @@ impl Derivers {
         for (depth, level) in plan.levels.iter().enumerate() {
             let started: Vec<_> =
                 level.iter().filter(|(name, periods)| self.begin(name, periods, tick, sampler, context)).collect();
-            if started.is_empty() {
-                continue;
-            }
+            let Some(any) = started.iter().find_map(|(name, _)| self.slots.get(name)?.latest()) else { continue };
             // A slow producer must leave its readers their share of the time.
             let now = Instant::now();
             let deadline = now + deadline.saturating_duration_since(now) / (plan.levels.len() - depth) as u32;
             let turns = || started.iter().filter_map(|(name, _)| self.slots.get(name)?.turn.as_ref());
-            grant_slices(|| turns().all(|turn| turn.task.is_finished())).await;
+            grant_slices(&any.version, || turns().all(|turn| turn.task.is_finished())).await;
             for (name, _) in started {
                 let Some(turn) = self.slots.get_mut(name).and_then(|slot| slot.turn.as_mut()) else { continue };
                 match timeout_at(deadline, &mut turn.task).await {

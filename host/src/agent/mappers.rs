@@ -154,9 +154,9 @@ impl Mappers {
             let finished = stage.job.as_mut().and_then(|job| tokio::task::unconstrained(&mut job.task).now_or_never());
             finished.into_iter().for_each(|done| stage.finish(done, position, &mut passed, context));
             if stage.begin(position, is_full, derivers, context)
-                && let Some(job) = &mut stage.job
+                && let (Some(job), Some(version)) = (&mut stage.job, &stage.version)
             {
-                grant_slices(|| job.task.is_finished()).await;
+                grant_slices(version, || job.task.is_finished()).await;
                 if let Ok(done) = timeout_at(deadline, &mut job.task).await {
                     stage.finish(done, position, &mut passed, context);
                 }

@@ -15,6 +15,7 @@ use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, EngineWeak, Store, UpdateDeadline};
 
 use crate::metronome::Metronome;
+use crate::plugin::Version;
 
 /// How long a plugin runs before the others get their turn.
 const SLICE: Duration = Duration::from_millis(4);
@@ -23,7 +24,9 @@ const ASSURED_SLICES: usize = 10;
 
 /// Lets the plugins run until `is_done`, or until each has had its assured slices. Slices are CPU time, so unlike a
 /// deadline they are not used up while the kernel keeps the agent off the CPU.
-pub async fn grant_slices(is_done: impl Fn() -> bool) {
+pub async fn grant_slices(any: &Version, is_done: impl Fn() -> bool) {
+    // All versions share the ticker. Held here, its timer is set once, and not twice for each call.
+    let _beat = any.runtime.ticker.beat();
     for _ in 0..ASSURED_SLICES {
         if is_done() {
             return;
@@ -62,12 +65,10 @@ impl Ticker {
         self.engines.lock().push(engine.weak());
     }
 
-    /// Beats while `guest` runs.
-    fn beside<T>(&self, guest: impl FnOnce() -> T) -> T {
+    /// Beats for as long as the result lives.
+    pub fn beat(&self) -> Beat<'_> {
         self.count(1);
-        let outcome = guest();
-        self.count(-1);
-        outcome
+        Beat(self)
     }
 
     fn count(&self, change: isize) {
@@ -84,6 +85,14 @@ impl Drop for Ticker {
     /// One more beat lets the thread see that it is no longer needed.
     fn drop(&mut self) {
         self.metronome.set(SLICE);
+    }
+}
+
+pub struct Beat<'a>(&'a Ticker);
+
+impl Drop for Beat<'_> {
+    fn drop(&mut self) {
+        self.0.count(-1);
     }
 }
 
@@ -127,7 +136,9 @@ impl Meter {
             let start = cpu_time();
             // A little short, so that the first beat ends it.
             self.slice.end.store((start + SLICE * 3 / 4).as_nanos() as u64, SeqCst);
-            let poll = self.ticker.beside(|| call.as_mut().poll(context));
+            let beat = self.ticker.beat();
+            let poll = call.as_mut().poll(context);
+            drop(beat);
             spent += cpu_time().saturating_sub(start);
 
             if poll.is_pending() && !self.slice.yielded.swap(false, SeqCst) {
