@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use procfs::process::Process;
+use procfs::process::{FDTarget, Process};
 
 /// Memory is private and resident, in KiB. Descriptors and threads include the children's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +12,8 @@ pub struct Footprint {
     pub children_memory: u64,
     pub mappings: u64,
     pub descriptors: u64,
+    /// Counted apart, since the connections for metrics, for events and to the kubelet are made when next needed.
+    pub sockets: u64,
     pub threads: u64,
     /// Those of the pool for blocking work, which end when they have been idle for ten seconds. They are counted apart.
     pub pooled: u64,
@@ -22,8 +24,8 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub const HEADING: &str = "seconds   ticks     KiB  KiB of children  mappings  descriptors  threads  pooled  \
-                               children  live series  scraped";
+    pub const HEADING: &str = "seconds   ticks     KiB  KiB of children  mappings  descriptors  sockets  threads  \
+                               pooled  children  live series  scraped";
 
     /// `None` if a process ended while it was looked at.
     pub fn of_process(pid: u32) -> Option<Self> {
@@ -32,7 +34,10 @@ impl Footprint {
         let mut total = Self { memory, mappings, ..Self::default() };
         let mut count = |process: &Process| {
             let status = process.status().ok()?;
-            total.descriptors += process.fd_count().unwrap_or(0) as u64;
+            for descriptor in process.fd().into_iter().flatten().flatten() {
+                let is_socket = matches!(descriptor.target, FDTarget::Socket(_));
+                *if is_socket { &mut total.sockets } else { &mut total.descriptors } += 1;
+            }
             total.threads += status.threads;
             if process.pid != agent.pid {
                 total.children += 1;
@@ -57,6 +62,7 @@ impl Footprint {
             children_memory: self.children_memory.min(other.children_memory),
             mappings: self.mappings.min(other.mappings),
             descriptors: self.descriptors.min(other.descriptors),
+            sockets: self.sockets.min(other.sockets),
             threads: self.threads.min(other.threads),
             pooled: self.pooled.min(other.pooled),
             children: self.children.min(other.children),
@@ -68,9 +74,9 @@ impl Footprint {
 
 impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { ticks, memory, children_memory, mappings, descriptors, threads, children, .. } = self;
-        write!(f, "{ticks:>7} {memory:>7} {children_memory:>16} {mappings:>9} {descriptors:>12} {threads:>8} ")?;
-        write!(f, "{:>7} {children:>9} {:>12} {:>8}", self.pooled, self.live_series, self.scraped_series)
+        let Self { ticks, memory, children_memory, mappings, descriptors, sockets, threads, children, .. } = self;
+        write!(f, "{ticks:>7} {memory:>7} {children_memory:>16} {mappings:>9} {descriptors:>12} {sockets:>8} ")?;
+        write!(f, "{threads:>8} {:>7} {children:>9} {:>12} {:>8}", self.pooled, self.live_series, self.scraped_series)
     }
 }
 
