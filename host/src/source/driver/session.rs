@@ -33,6 +33,7 @@ struct Pacing {
 }
 
 /// What came of asking one device.
+#[expect(clippy::large_enum_variant, reason = "nearly every answer is the large one")]
 pub enum Answer {
     Given(Result<Reading, Fault>),
     /// Nothing yet. What comes later is not used as a reading.
