@@ -137,7 +137,7 @@ impl Derivers {
         context: &mut Context,
     ) -> bool {
         let Some(slot) = self.slots.get(name) else { return false };
-        let has_events = |it: &Contender| it.interest.reads_events() && slot.events_seen < sampler.event_count();
+        let has_events = |it: &Contender| slot.events_seen < sampler.event_count() && it.interest.reads_events();
         let is_due = tick.is_full
             || periods.iter().any(|period| period.is_due(tick.places.0, tick.places.1))
             || slot.current.as_ref().is_some_and(has_events);

@@ -2,6 +2,7 @@
 //!
 //! All of it runs on one thread, as local tasks of a current-thread runtime.
 
+mod alarm;
 mod backoff;
 mod clock;
 mod derivers;
@@ -22,6 +23,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
+use self::alarm::Alarm;
 use self::clock::Clock;
 pub use self::health::register_health;
 use self::loader::Loader;
@@ -54,6 +56,7 @@ pub struct Agent {
     pipeline: Pipeline,
     loader: Loader,
     clock: Clock,
+    alarm: Alarm,
 }
 
 impl Agent {
@@ -65,7 +68,7 @@ impl Agent {
         clock.is_eager = settings.is_in_application;
         let mut pipeline = Pipeline::new(settings, source, clock.interval(), board, state_dir.clone());
         let loader = Loader::start(settings, span, state_dir, &mut pipeline)?;
-        Ok(Self { pipeline, loader, clock })
+        Ok(Self { pipeline, loader, clock, alarm: Alarm::new()? })
     }
 
     /// Lets the loader work until `is_done`, or until `deadline`.
@@ -112,7 +115,7 @@ impl Agent {
             tokio::select! {
                 biased;
                 _ = &mut stop => is_stopping = true,
-                () = sleep_until(self.clock.next(is_wanted)) => {
+                () = self.alarm.sleep_until(self.clock.next(is_wanted)) => {
                     let (tick, is_export) = self.clock.take(is_wanted);
                     let snapshot = self.tick(tick, self.clock.interval().mul_f64(0.8).min(LONGEST_PATIENCE)).await;
                     self.pipeline.take_events().into_iter().for_each(|event| sink.event(event));
