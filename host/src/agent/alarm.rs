@@ -5,36 +5,32 @@ pub use imp::Alarm;
 /// A kernel timer, which wakes the thread once. tokio's wheel wakes it once for each level that a deadline passes.
 #[cfg(target_os = "linux")]
 mod imp {
-    use std::os::fd::OwnedFd;
-    use std::time::Duration;
-
     use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
-    use tokio::io::Interest;
-    use tokio::io::unix::AsyncFd;
+    use tokio::io::AsyncReadExt;
+    use tokio::net::unix::pipe::Receiver;
     use tokio::time::{Instant, sleep_until};
 
-    pub struct Alarm(AsyncFd<OwnedFd>);
+    /// The timer reads like a pipe.
+    pub struct Alarm(Receiver);
 
     impl Alarm {
         pub fn new() -> std::io::Result<Self> {
             let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
-            Ok(Self(AsyncFd::with_interest(timer, Interest::READABLE)?))
+            Ok(Self(Receiver::from_owned_fd_unchecked(timer)?))
         }
 
         pub async fn sleep_until(&mut self, time: Instant) {
-            // A sleep that was cancelled can leave the timer readable, so waking proves nothing.
-            while let Some(left) = time.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
-                if self.sleep(left).await.is_none() {
-                    return sleep_until(time).await;
-                }
+            let left = time.saturating_duration_since(Instant::now());
+            if !left.is_zero() && self.sleep(left).await.is_none() {
+                sleep_until(time).await;
             }
         }
 
-        async fn sleep(&mut self, length: Duration) -> Option<()> {
+        /// Setting the timer forgets that it rang for a sleep which was cancelled.
+        async fn sleep(&mut self, length: std::time::Duration) -> Option<usize> {
             let times = Itimerspec { it_value: length.try_into().ok()?, it_interval: Default::default() };
-            timerfd_settime(self.0.get_ref(), TimerfdTimerFlags::empty(), &times).ok()?;
-            self.0.readable().await.ok()?.clear_ready();
-            Some(())
+            timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &times).ok()?;
+            self.0.read(&mut [0; 16]).await.ok()
         }
     }
 }
