@@ -125,6 +125,7 @@ fn prepare(flags: &Flags) -> Result<Settings> {
 }
 
 fn prepare_in(flags: &Flags, environment: Environment) -> Result<Settings> {
+    crate::plugin::compile::share_one_heap();
     let settings = Settings::load(flags, environment)?;
     let colour = std::io::stderr().is_terminal() && settings.environment.get("NO_COLOR").is_none();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(colour).with_target(false);

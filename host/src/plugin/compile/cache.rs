@@ -47,8 +47,18 @@ pub(super) fn trusted(folder: &Path, plugin_dir: Option<&Path>) -> Result<PathBu
     Ok(folder)
 }
 
-/// Returns the allocator's free pages to the system. Loading code takes large buffers for a moment, on whichever thread
-/// is free, and glibc would keep each thread's for good.
+/// Makes all threads that start later share one heap. Code is loaded on whichever thread is free, and with a heap for
+/// each, as glibc has by default, every swap leaves a little more of them in use.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions, and changes only where later allocations come from.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
+/// Returns the allocator's free pages to the system. Loading code takes large buffers for a moment, which glibc would
+/// keep for good.
 pub fn return_spare_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it has no preconditions, and touches only memory that is free.
