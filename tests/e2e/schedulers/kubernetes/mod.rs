@@ -132,10 +132,6 @@ fn compare(store: &Store, pods: &[Value], deletion: [f64; 2]) -> Result<Vec<[f64
         let lives = lives(pods, name, 1)?;
         let mut wanted = share * lives.iter().sum::<f64>();
         let mut tolerance = (2.0 * share * lives.len() as f64).max(0.01 * wanted);
-        // These two outlive a restart of the kubelet, and come out short by up to about 2 s. The cause is not known.
-        if ["notebook", "sharer"].contains(&name) {
-            tolerance += 4.0 * share;
-        }
         if name == "crash" {
             let start = pods.iter().find(|pod| pod["metadata"]["labels"]["app"] == name).and_then(scheduled).unwrap();
             wanted = deletion[0].midpoint(deletion[1]) - start;
@@ -211,6 +207,15 @@ fn pods_are_billed_by_their_own_times_and_both_roles_agree() {
     agents.expect_free_gpus(6);
     cluster.try_kubectl("delete --namespace team --wait=false pod/notebook pod/sharer").unwrap();
 
+    // A report ends 10 s in the past, and has only a part of what a later export adds.
+    until("the agent to hear of the last two", || {
+        ["notebook", "sharer"].iter().try_for_each(|name| close(name, agents.of_pods("k8s_pod_gpu_share", name)?, 0.0))
+    });
+    let heard = now();
+    until("the next export to be within the report", || {
+        let latest = store.query("max(tlast_over_time(gpu_allocated_time_seconds_total[1h] offset 12s))");
+        latest.iter().any(|(_, time)| *time > heard).then_some(()).ok_or(format!("the latest was at {latest:?}"))
+    });
     let seconds = until("the report", || compare(&store, &cluster.pods("team")?, deletion));
     let [train, _, warm, notebook, _, sharer, _] = seconds[..] else { unreachable!() };
     let worked = |name: &str| -> f64 {
