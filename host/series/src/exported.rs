@@ -149,6 +149,7 @@ impl Exported {
     /// Ends the series that nothing leads to any more, and gives all that have a value.
     pub fn snapshot(&mut self, time: Timestamp, linger: Duration) -> Snapshot {
         let mut metrics: BTreeMap<(Arc<str>, u64), Metric> = BTreeMap::new();
+        let mut unread_since_reset = Vec::new();
         let ended = self.outputs.values().filter(|output| output.point.ended.is_some()).count();
         let mut excess = ended.saturating_sub(MOST_ENDED.max(self.outputs.len() - ended));
         self.outputs.retain(|_, output| {
@@ -182,17 +183,15 @@ impl Exported {
                 _ => output.point.ended = Some(time),
             }
             output.awaiting_remap &= seen == 0;
-            if (present || !live) && !output.awaiting_remap && output.point.value.amount().is_finite() {
-                let new = || Metric {
-                    descriptor: output.descriptor.clone(),
-                    plugin: output.plugin.clone(),
-                    points: Vec::new(),
-                };
-                metrics
-                    .entry((output.descriptor.name.clone(), output.form))
-                    .or_insert_with(new)
-                    .points
-                    .push(output.point());
+            if output.awaiting_remap || !output.point.value.amount().is_finite() {
+                return true;
+            }
+            let new = |points| Metric { descriptor: output.descriptor.clone(), plugin: output.plugin.clone(), points };
+            if present || !live {
+                let metric = metrics.entry((output.descriptor.name.clone(), output.form));
+                metric.or_insert_with(|| new(Vec::new())).points.push(output.point());
+            } else if output.point.before_reset.is_some() {
+                unread_since_reset.push(new(vec![output.point()]));
             }
             true
         });
@@ -203,6 +202,7 @@ impl Exported {
             time,
             mapped_since: self.mapped_since,
             metrics: metrics.into_values().collect(),
+            unread_since_reset,
             ..Snapshot::default()
         }
     }

@@ -22,6 +22,8 @@ pub struct Snapshot {
     /// Sorted by name. A name stands more than once only after its kind, unit or bounds changed,
     /// and then all but one of its entries hold only ended points.
     pub metrics: Vec<Metric>,
+    /// Counters that have been reset and now have no reading, with their last value. They are not in `metrics`.
+    pub unread_since_reset: Vec<Metric>,
 }
 
 impl Snapshot {

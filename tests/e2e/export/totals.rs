@@ -24,8 +24,6 @@ const SOURCES: usize = 40;
 #[derive(Debug)]
 struct History {
     readings: Vec<Option<f64>>,
-    /// The ticks that first saw each reset.
-    resets: Vec<usize>,
     level: u32,
     gained: u32,
 }
@@ -33,7 +31,7 @@ struct History {
 impl History {
     fn generate(random: &mut Rng) -> Self {
         let level = random.u32(5000..1_000_000);
-        let mut history = Self { readings: vec![Some(level.into())], resets: Vec::new(), level, gained: 0 };
+        let mut history = Self { readings: vec![Some(level.into())], level, gained: 0 };
         while history.readings.len() < TICKS - 10 {
             match random.u32(0..6) {
                 0 => history.hide(random, Some(0)),
@@ -49,7 +47,6 @@ impl History {
                 }
                 4 => {
                     history.level = 0;
-                    history.resets.push(history.readings.len());
                     history.grow(random.u32(0..=100));
                 }
                 _ => {}
@@ -69,16 +66,6 @@ impl History {
         self.level += amount;
         self.gained += amount;
         self.readings.push(Some(self.level.into()));
-    }
-
-    /// Ends a gap at `tick`, if it follows a reset too closely for an export to have come between.
-    fn reveal(&mut self, tick: usize) {
-        let Some(last) = self.readings[..=tick].iter().rposition(Option::is_some) else { return };
-        let is_after_reset = self.resets.contains(&last.wrapping_sub(2));
-        if last < tick && is_after_reset {
-            let reading = self.readings[last];
-            self.readings[last..=tick].fill(reading);
-        }
     }
 
     /// The source grows for a few ticks, and gives a wrong `reading` meanwhile.
@@ -115,7 +102,7 @@ fn batch(declarations: &Arc<Vec<Declaration>>, histories: &[History], tick: usiz
 /// Gives the histories, and each source's scraped samples.
 fn run(seed: u64, variables: &[(&str, &str)], clock: Clock) -> (Vec<History>, BTreeMap<usize, Vec<f64>>) {
     let mut random = Rng::with_seed(seed);
-    let mut histories: Vec<_> = (0..SOURCES).map(|_| History::generate(&mut random)).collect();
+    let histories: Vec<_> = (0..SOURCES).map(|_| History::generate(&mut random)).collect();
     let descriptor = metric("mirror", Kind::Counter, "", []).descriptor;
     let declarations =
         Arc::new(vec![Declaration { descriptor, input: Input::TotalFromSource, internal: false, expire: None }]);
@@ -124,10 +111,6 @@ fn run(seed: u64, variables: &[(&str, &str)], clock: Clock) -> (Vec<History>, BT
     let mut first = 0;
     while first < TICKS {
         let end = TICKS.min(first + random.usize(1..=25));
-        // A reset is lost if the agent stops before any export has had a reading after it. So the last one has.
-        for history in &mut histories {
-            history.reveal(end - 1);
-        }
         let mut rig = Rig::start(variables);
         let mut store = Store::new(Duration::from_secs(3 * SECONDS_PER_TICK));
         store.restore_totals(saved);

@@ -77,7 +77,10 @@ impl Stream {
         }
         self.latest = Some(snapshot.time);
         let mut groups = Vec::with_capacity(snapshot.metrics.len());
-        for metric in &snapshot.metrics {
+        // A reset that was not sent must not wait for the next reading: the agent may stop before that.
+        let is_sent = |point: &Point| self.sent.get(&point.series).is_some_and(|sent| sent.start.0 == point.start);
+        let unsent: Vec<_> = snapshot.unread_since_reset.iter().filter(|it| !it.points.iter().all(is_sent)).collect();
+        for metric in snapshot.metrics.iter().chain(unsent) {
             let mut group = group(&metric.plugin, &metric.descriptor, self.temporality);
             for point in &metric.points {
                 self.follow(metric, point, snapshot.time, &mut group);
