@@ -15,6 +15,9 @@ const SHORTEST_GAP: Duration = Duration::from_millis(150);
 /// Where samples are further apart than this, a wanted tick is added to the grid rather than kept waiting.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
+/// While only full ticks read anything, the others are this far apart. They still show that sampling is alive.
+const IDLE_INTERVAL: Duration = Duration::from_secs(20);
+
 pub struct Clock {
     interval: Duration,
     export_interval: Duration,
@@ -25,12 +28,14 @@ pub struct Clock {
     exports: u128,
     /// Whether to export after 1, 2, 4 … seconds too, so that a job shorter than the interval is seen at work.
     pub is_eager: bool,
+    /// Whether no plugin has anything to do between full ticks, so that the agent need not wake for each sample.
+    pub is_idle: bool,
 }
 
 impl Clock {
     pub fn new(sample_interval: Duration, export_interval: Duration) -> Self {
         let interval = sample_interval.min(export_interval);
-        Self { interval, export_interval, taken: None, place: 0, exports: 0, is_eager: false }
+        Self { interval, export_interval, taken: None, place: 0, exports: 0, is_eager: false, is_idle: false }
     }
 
     pub fn interval(&self) -> Duration {
@@ -46,7 +51,19 @@ impl Clock {
         let Some((first, latest)) = self.taken else { return Instant::now() };
         let due = first + self.offset(self.place + 1);
         let early = (first + self.offset(self.place)).clamp(latest + SHORTEST_GAP, latest + LONGEST_WAIT);
-        if is_wanted { due.min(early) } else { due }
+        match is_wanted {
+            true => due.min(early),
+            false if self.is_idle && !self.is_eager => {
+                due.max((first + self.next_export()).min(latest + IDLE_INTERVAL))
+            }
+            false => due,
+        }
+    }
+
+    /// The offset of the place at which the next export is due.
+    fn next_export(&self) -> Duration {
+        let due = self.exports * self.export_interval.as_nanos();
+        Duration::from_nanos_u128(due.next_multiple_of(self.interval.as_nanos()))
     }
 
     /// The tick for now, and whether an export follows it. Places that have passed unused are skipped.
@@ -103,6 +120,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn with_rare_samples_a_reader_waits_a_second_at_most() {
         assert_eq!(ticks(30, 600, &[false, true, true, true, false]).await, [0.0, 0.15, 1.15, 2.15, 60.0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_agent_wakes_rarely_but_exports_on_time() {
+        let mut clock = Clock { is_idle: true, ..Clock::new(Duration::from_secs(2), Duration::from_secs(45)) };
+        let mut ticks = Vec::new();
+        for _ in 0..7 {
+            tokio::time::sleep_until(clock.next(false)).await;
+            let (tick, is_export) = clock.take(false);
+            ticks.push((tick.uptime.as_secs(), is_export));
+        }
+        assert_eq!(ticks, [(0, true), (20, false), (40, false), (46, true), (66, false), (86, false), (90, true)]);
     }
 
     #[tokio::test(start_paused = true)]

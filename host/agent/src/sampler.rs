@@ -17,6 +17,7 @@ pub struct Sampler {
     reread_after_event: bool,
     /// The columns that the tick before held, unless it was full.
     held: Option<ColumnSet>,
+    resource: Row,
 }
 
 fn resource_row(settings: &Settings, interval: Duration) -> Row {
@@ -35,10 +36,17 @@ fn resource_row(settings: &Settings, interval: Duration) -> Row {
 
 impl Sampler {
     pub fn new(settings: &Settings, node: Node, interval: Duration) -> Self {
-        let mut tables = Tables::default();
+        let resource = resource_row(settings, interval);
+        let mut sampler = Self { node, tables: Tables::default(), reread_after_event: false, held: None, resource };
+        sampler.set_between_pushes(false);
+        sampler
+    }
+
+    /// Says it of the next full tick.
+    pub fn set_between_pushes(&mut self, is_between: bool) {
         let none = ColumnSet::default();
-        tables.replace(TableKind::RESOURCE, vec![resource_row(settings, interval)], Timestamp::now(), &none, &none);
-        Self { node, tables, reread_after_event: false, held: None }
+        self.resource.set(resource::BETWEEN_PUSHES, is_between);
+        self.tables.replace(TableKind::RESOURCE, vec![self.resource.clone()], Timestamp::now(), &none, &none);
     }
 
     /// Reads each of the `demand`ed columns whose period has come round, and gives the new events.

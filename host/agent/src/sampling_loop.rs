@@ -107,11 +107,15 @@ impl Agent {
         let mut readers = Vec::new();
         while !is_stopping {
             let is_wanted = !readers.is_empty() || self.plugins.wants_full_tick();
+            self.clock.is_idle = self.plugins.is_idle();
             tokio::select! {
                 biased;
                 _ = &mut stop => is_stopping = true,
                 () = self.alarm.sleep_until(self.clock.next(is_wanted)) => {
                     let (tick, is_export) = self.clock.take(is_wanted);
+                    if tick.is_full {
+                        self.sampler.set_between_pushes(!is_export && sink.pushes());
+                    }
                     let snapshot = self.tick(tick, self.clock.interval().mul_f64(0.8).min(TICK_TIMEOUT)).await;
                     for event in self.plugins.take_events() {
                         if event.name.contains(".fault.") {
@@ -142,6 +146,7 @@ impl Agent {
             }
         }
 
+        self.sampler.set_between_pushes(false);
         let tick = self.clock.take_extra();
         let snapshot = self.tick(tick, Duration::from_secs(2)).await;
         for event in self.plugins.take_events() {

@@ -116,6 +116,11 @@ impl Plugins {
         self.scheduler.begin_tick(tick)
     }
 
+    /// Whether ticks that are not full would find nothing to do.
+    pub fn is_idle(&mut self) -> bool {
+        self.scheduler.is_idle()
+    }
+
     /// Whether every source plugin that was there at the start has been loaded or refused.
     pub fn has_loaded_sources(&self) -> bool {
         self.loader.has_loaded_sources()

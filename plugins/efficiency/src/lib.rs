@@ -64,8 +64,7 @@ impl Efficiency {
     fn close_window(&mut self, tick: &Tick) -> Result<()> {
         let Saved::V1(memory) = &mut self.saved;
         let span = std::mem::take(&mut memory.span);
-        // An owner's work is its share of the energy if an idle GPU draws none.
-        let window = Window { seconds: span.observed + span.missed, now: memory.billed.now(), at_rest: Some(0.0) };
+        let window = Window { seconds: span.observed + span.missed, now: memory.billed.now() };
         let rows = self.devices.gpus();
         memory.gpus.retain(|id, _| rows.by_id(*id).is_some());
         let mut gpus = Vec::new();
@@ -120,11 +119,10 @@ impl Derive for Efficiency {
 
     fn start(settings: &Settings) -> Result<Self> {
         let resource = Table::open("resource")?;
-        let attributes = resource.pairs("attributes")?;
         let export_interval = resource.number("export.interval")?;
         let own = resource.rows().next().ok_or("the `resource` table is empty")?;
         // A recorded mean covers one sample only, so none may be left out.
-        let is_replay = own.get(attributes).iter().any(|(key, _)| key == "gpulse.replayed");
+        let is_replay = gpulse_plugin::is_replay()?;
         let export_interval = own.get(export_interval).ok_or("no export interval")?;
         let every = settings.get::<Option<Duration>>("every")?.map(Period::Every);
         let (period, rare) = match every.or(is_replay.then_some(Period::Sample)) {
@@ -168,7 +166,10 @@ impl Derive for Efficiency {
         for gpu in self.devices.gpus() {
             self.devices.sample(&gpu, &mut memory.gpus.entry(gpu.id()).or_default().0, tick);
         }
-        if self.devices.are_read(tick) { self.close_window(tick) } else { Ok(()) }
+        if self.devices.are_read(tick) {
+            self.close_window(tick)?;
+        }
+        self.shares.end_tick(tick)
     }
 
     fn state(&mut self) -> Option<&mut dyn State> {

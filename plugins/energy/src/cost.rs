@@ -70,14 +70,18 @@ impl Cost {
         grown
     }
 
-    /// Charges for `joules` and `gpu_seconds`, of which the part `idle` was spent idle.
-    pub fn charge(&self, labels: &Attributes, joules: Option<f64>, gpu_seconds: f64, idle: Option<f64>) {
+    /// Charges for `joules`, of which the part `idle` was spent idle.
+    pub fn charge_energy(&self, labels: &Attributes, joules: f64, idle: Option<f64>) {
+        self.charge(labels, "energy", self.per_joule.map(|price| price * joules), idle);
+    }
+
+    pub fn charge_time(&self, labels: &Attributes, gpu_seconds: f64, idle: Option<f64>) {
+        self.charge(labels, "time", self.per_second.map(|price| price * gpu_seconds), idle);
+    }
+
+    fn charge(&self, labels: &Attributes, kind: &str, cost: Option<f64>, idle: Option<f64>) {
         let labels = labels.and("currency", &self.currency);
-        let energy = self.per_joule.zip(joules).map(|(price, joules)| price * joules);
-        let time = self.per_second.map(|price| price * gpu_seconds);
-        self.cost.add(&labels.and("gpu.cost.type", "energy"), energy);
-        self.cost.add(&labels.and("gpu.cost.type", "time"), time);
-        let both = energy.into_iter().chain(time).reduce(|a, b| a + b);
-        self.idle_cost.add(&labels, both.zip(idle).map(|(cost, idle)| cost * idle));
+        self.cost.add(&labels.and("gpu.cost.type", kind), cost);
+        self.idle_cost.add(&labels, cost.zip(idle).map(|(cost, idle)| cost * idle));
     }
 }

@@ -1,6 +1,5 @@
-//! From one GPU's readings to the joules that it used since the tick before.
+//! From one GPU's readings to the joules that it used since the reading before.
 
-use gpulse_shares::Share;
 use gpulse_totals::{Change, RunningTotal};
 use serde::{Deserialize, Serialize};
 
@@ -10,21 +9,6 @@ const MOST_WATTS: f64 = 5000.0;
 /// Rounds to 1/1024 J. Sums of such amounts are exact in an `f64`, so the shares add up to the total to the last bit.
 pub fn quantize(joules: f64) -> f64 {
     (joules * 1024.0).round() / 1024.0
-}
-
-/// Each share's joules. What rounding leaves over goes to the largest, so that they add up exactly.
-pub fn divide(joules: f64, shares: &[Share]) -> Vec<f64> {
-    let mut left = joules;
-    let take = |share: &Share| {
-        let part = quantize(joules * share.energy).min(left);
-        left -= part;
-        part
-    };
-    let mut parts: Vec<f64> = shares.iter().map(take).collect();
-    if let Some((largest, _)) = parts.iter_mut().zip(shares).max_by(|a, b| a.1.energy.total_cmp(&b.1.energy)) {
-        *largest += left;
-    }
-    parts
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -157,8 +157,10 @@ impl Derive for Health {
             }
             !is_found && now.abs_diff(record.listed) <= FORGET_AFTER
         });
+        let is_calm = |gpu: Row| records.get(&gpu.id()).is_none_or(|record| record.faults.is_empty());
+        let is_calm = gpus.clone().all(is_calm);
         self.saved = Saved::V3(records);
-        Ok(())
+        self.resets.end_tick(is_calm, tick)
     }
 
     fn state(&mut self) -> Option<&mut dyn State> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpulse_plugin::OnDemand;
 use gpulse_plugin::prelude::*;
 
 use crate::cause::{Cause, Lapse, takes_a_reset};
@@ -11,7 +12,10 @@ use crate::rules::Rules;
 pub struct ResetDetector {
     node: Table,
     boot: Text,
-    energy: Number,
+    /// It is slow to read, and tells of nothing while no reset could cure anything.
+    energy: OnDemand,
+    /// Whether nothing was wrong with any GPU when it was last read.
+    was_calm: bool,
     recovery: Text,
 }
 
@@ -21,7 +25,8 @@ impl ResetDetector {
         let node = Table::open("node")?;
         Ok(Self {
             boot: node.text("boot.id")?,
-            energy: gpus.at(Period::slow()?).number("energy")?,
+            energy: OnDemand::open(gpus, "energy", Period::slow()?, 6)?,
+            was_calm: false,
             recovery: announced.text("recovery.action")?,
             node,
         })
@@ -33,9 +38,13 @@ impl ResetDetector {
         if let Some(boot) = node.as_ref().and_then(|node| node.get(self.boot)) {
             follow_boot(boot, record, rules);
         }
-        let energy = gpu.get(self.energy);
+        let energy = self.energy.get(gpu);
         if state != "ok" {
             record.totals.interrupt();
+        }
+        // A fall since then came before the fault that had the counter read again.
+        if self.was_calm && energy.is_some() && energy < record.clues.energy {
+            record.totals.forget_energy_unless_interrupted();
         }
         let restarted_by = record.totals.restarted_by(energy, record.clues.energy, tick);
         let clues = &mut record.clues;
@@ -51,6 +60,14 @@ impl ResetDetector {
         if let Some(time) = (is_back || was_serviced).then_some(Duration::MAX).or(restarted_by) {
             record.reset(rules, time);
         }
+    }
+
+    /// Call it at the end of every tick. `is_calm` says that no GPU has a fault.
+    pub fn end_tick(&mut self, is_calm: bool, tick: &Tick) -> Result<()> {
+        if self.energy.is_read(tick) {
+            self.was_calm = is_calm;
+        }
+        if self.was_calm && !is_calm { self.energy.need_at_once() } else { self.energy.need(!is_calm, tick) }
     }
 
     /// Takes the driver's recovery action. When it stops asking for a reset, there has been one.
@@ -72,7 +89,7 @@ impl ResetDetector {
 
     /// Whether the energy counter is too low to have been counting for `age`. No GPU that is awake draws under 5 W.
     pub fn is_counter_younger(&self, gpu: &Row, age: Duration) -> bool {
-        gpu.get(self.energy).is_some_and(|joules| joules < 5.0 * age.as_secs_f64())
+        self.energy.get(gpu).is_some_and(|joules| joules < 5.0 * age.as_secs_f64())
     }
 }
 

@@ -52,6 +52,12 @@ impl Totals {
         self.energy = RunningTotal::default();
     }
 
+    pub fn forget_energy_unless_interrupted(&mut self) {
+        if !self.is_interrupted {
+            self.forget_energy();
+        }
+    }
+
     /// Takes the energy counter, and its reading `before`. If it has started again, returns the time by which it had.
     pub fn restarted_by(&mut self, energy: Option<f64>, before: Option<f64>, tick: &Tick) -> Option<Duration> {
         let is_interrupted = energy.is_some() && std::mem::take(&mut self.is_interrupted);

@@ -22,6 +22,12 @@ pub struct Device {
 }
 
 impl Device {
+    /// Whether its own utilization does not say what each holder does, or soon may not.
+    pub fn needs_process_utilization(&self) -> bool {
+        let has_all = self.holding.sole().is_some_and(|holder| holder.weight >= self.share - 1e-9);
+        !self.holding.holders.is_empty() && !(has_all && self.utilization.is_some())
+    }
+
     /// How much of an allocation on its GPU lies on this device, from 0 to 1.
     pub fn part_of(&self, interval: &Interval) -> f64 {
         match interval.partition {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use devices::{Device, Devices};
 use gpulse_plugin::prelude::*;
-use gpulse_plugin::{Interval, Intervals, Owner};
+use gpulse_plugin::{Interval, Intervals, OnDemand, Owner};
 use owners::{OwnerTimes, interval_of, is_exclusive};
 use state::{Memory, Saved, Stretches};
 use timeline::{Activity, Timeline};
@@ -30,6 +30,7 @@ struct IdleAllocated {
     intervals: Intervals,
     owners: OwnerTimes,
     judge: Judge,
+    process_utilization: OnDemand,
     window: Duration,
     flag: Gauge,
     duration: Gauge,
@@ -157,12 +158,14 @@ impl Derive for IdleAllocated {
         let seconds = |name, description| Metric::new(name).unit("s").description(description);
         let plain = |name, description| Metric::new(name).description(description);
         let processes = Table::open("process")?;
-        let judge = Judge { threshold: threshold / 100.0, process_utilization: processes.number("utilization")? };
+        let process_utilization = OnDemand::process_utilization(&processes, Period::slow()?)?;
+        let judge = Judge { threshold: threshold / 100.0, process_utilization: process_utilization.column };
         Ok(Self {
             devices: Devices::open(&processes)?,
             intervals: Intervals::open(&processes)?,
             owners: OwnerTimes::open(judge)?,
             judge,
+            process_utilization,
             window: settings.get("window")?,
             flag: plain("gpu.idle_allocated", "1 if the GPU is allocated and idle for longer than the window")
                 .integer()
@@ -206,7 +209,7 @@ impl Derive for IdleAllocated {
             forget_absent(&devices, &mut memory.stretches);
         }
         self.saved = Saved::V2(memory);
-        Ok(())
+        self.process_utilization.need(devices.iter().any(Device::needs_process_utilization), tick)
     }
 
     fn state(&mut self) -> Option<&mut dyn State> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpulse_plugin::source::{File, Result, links, read};
 use serde::{Deserialize, Serialize};
 
-use crate::files::field;
+use crate::fields::field;
 
 /// A processor's graphics always have this address.
 const INTEGRATED: &str = "0000:00:02.0";

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::field;
+use crate::fields::field;
 
 /// The classes of engine, as i915 and as xe name them.
 const ENGINES: [(&str, &str); 5] =

@@ -44,8 +44,3 @@ impl Files {
         self.0.range(prefix.to_owned()..).map(|(_, file)| file).take_while(move |file| file.path.starts_with(prefix))
     }
 }
-
-/// The value on the line that starts with `key` and `separator`.
-pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
-}

@@ -7,6 +7,7 @@ mod card;
 mod discovery;
 mod energy;
 mod fdinfo;
+mod fields;
 mod files;
 mod gt;
 mod holders;

@@ -47,7 +47,7 @@ struct Account {
     id: RowId,
     start: f64,
     billed: Seconds,
-    /// What was billed at the last full tick.
+    /// What was billed at the last push or, if the agent does not push, the last full tick.
     exported: Seconds,
     listed_at: f64,
     /// Where the billed time ends.
@@ -159,7 +159,7 @@ impl Billed {
     }
 
     /// Ends a reading of the tables.
-    pub(crate) fn close(&mut self, is_full: bool) {
+    pub(crate) fn close(&mut self, is_exported: bool) {
         let now = self.now;
         self.read_at = now;
         self.counted.retain(|_, (_, at)| now - *at <= ENDED_FOR);
@@ -167,7 +167,7 @@ impl Billed {
         let unlisted = self.accounts.iter().filter(|account| account.listed_at < now).count();
         let mut excess = unlisted.saturating_sub(MOST_UNLISTED);
         self.accounts.retain_mut(|account| {
-            if is_full {
+            if is_exported {
                 account.exported = account.billed;
             }
             if excess == 0 && !(account.has_ended && now - account.listed_at > ENDED_FOR) {

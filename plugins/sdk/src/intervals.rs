@@ -70,6 +70,9 @@ pub struct Intervals {
     is_unconfirmed: Number,
     ended: Columns,
     ended_id: Link,
+    resource: Table,
+    /// An older host has no such column.
+    between_pushes: Option<Number>,
     latest: Vec<Interval>,
 }
 
@@ -77,7 +80,10 @@ impl Intervals {
     pub fn open(processes: &Table) -> Result<Self> {
         let present = processes.beside("allocation")?;
         let ended = processes.beside("ended-allocation")?;
+        let resource = Table::open("resource")?;
         Ok(Self {
+            between_pushes: resource.number("between.pushes").ok(),
+            resource,
             is_suspended: present.number("suspended")?,
             is_unconfirmed: present.number("unconfirmed")?,
             ended_id: ended.link("allocation")?,
@@ -110,7 +116,8 @@ impl Intervals {
                 self.latest.extend(self.present.interval(&row, row.id(), times, billed));
             }
         }
-        billed.close(tick.is_full());
+        let is_unpushed = |own: Row| self.between_pushes.and_then(|column| own.get(column)) == Some(1.0);
+        billed.close(tick.is_full() && !self.resource.rows().any(is_unpushed));
         true
     }
 

@@ -12,7 +12,7 @@ use crate::{Result, Value};
 pub type RowId = u64;
 
 /// How often readings are wanted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Period {
     /// On every sample.
     Sample,
@@ -136,6 +136,10 @@ impl Table {
     #[must_use]
     pub fn at(&self, period: Period) -> Self {
         Self { opened: self.opened.clone(), period: Some(period) }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.opened.name
     }
 
     /// Opens another table, whose columns are read at the same period as this one's.

@@ -2,8 +2,10 @@
 
 mod split;
 
+use std::cell::Cell;
+
 use gpulse_plugin::prelude::*;
-use gpulse_plugin::{Billed, Holders, Holding, Interval, Intervals, Owner, Owners};
+use gpulse_plugin::{Billed, Holders, Holding, Interval, Intervals, OnDemand, Owner, Owners};
 
 pub use crate::split::Estimate;
 use crate::split::{Claim, parts};
@@ -13,7 +15,8 @@ use crate::split::{Claim, parts};
 pub struct Share {
     pub owner: Owner,
     pub partition: Option<Row>,
-    /// Its part of the GPU's time, and of its energy. Over a GPU's shares each adds up to 1.
+    /// Its part of the GPU's time, and of its energy. Over a GPU's shares each adds up to 1. A vacant share's
+    /// energy goes by its time.
     pub time: f64,
     pub energy: f64,
     pub estimate: Option<Estimate>,
@@ -35,8 +38,6 @@ pub struct Window {
     pub seconds: f64,
     /// Its end, by [`Billed::now`].
     pub now: f64,
-    /// The part of its energy that the GPU would have used without a holder, if that is known.
-    pub at_rest: Option<f64>,
 }
 
 impl Window {
@@ -58,7 +59,9 @@ pub struct Shares {
     processes: Table,
     on_gpu: Link,
     on_partition: Link,
-    utilization: Number,
+    utilization: OnDemand,
+    /// Whether a device has had several claims since [`Self::end_tick`].
+    is_shared: Cell<bool>,
     memory: Number,
     owners: Owners,
     holders: Holders,
@@ -93,7 +96,8 @@ impl Shares {
             listed: gpus.at(period).number("process.count")?,
             on_gpu: processes.link("gpu")?,
             on_partition: processes.link("partition")?,
-            utilization: processes.number("utilization")?,
+            utilization: OnDemand::process_utilization(&processes, period)?,
+            is_shared: Cell::new(false),
             memory: processes.number("memory.used")?,
             owners: Owners::open(&processes)?,
             holders: Holders::open(&processes)?,
@@ -119,8 +123,13 @@ impl Shares {
         if own.is_empty() || !processes.iter().all(is_placed) {
             self.among(gpu.id(), &processes, &holding, &Share::whole(Owner::none()), window, billed)
         } else {
-            self.by_partition(gpu.id(), &own, &processes, Window { at_rest: None, ..window }, billed)
+            self.by_partition(gpu.id(), &own, &processes, window, billed)
         }
+    }
+
+    /// Call it at the end of every tick. Each process's utilization is read only while a device is shared.
+    pub fn end_tick(&mut self, tick: &Tick) -> Result<()> {
+        self.utilization.need(self.is_shared.take(), tick)
     }
 
     /// Time goes by size. Energy goes by the work done, or by size if there was none or some of it is unknown.
@@ -151,7 +160,7 @@ impl Shares {
 
     fn claim(&self, owner: Owner, time: f64, processes: &[Row]) -> Claim {
         let sum = |column: Number| processes.iter().map(|process| process.get(column)).sum();
-        let utilization = sum(self.utilization);
+        let utilization = sum(self.utilization.column);
         let memory = sum(self.memory);
         Claim { owner, time, is_allocated: false, has_processes: !processes.is_empty(), utilization, memory }
     }
@@ -235,8 +244,8 @@ impl Shares {
             claim.time /= claimed.max(held);
         }
 
-        // While nobody held it, the device drew its power at rest.
-        let vacant = if held > 0.0 { (1.0 - held) * window.at_rest.unwrap_or(1.0) } else { 1.0 };
+        self.is_shared.update(|is_shared| is_shared || claims.len() > 1);
+        let vacant = 1.0 - held;
         let (energies, estimate) = split::energy(&claims);
         let share = |owner: Owner, time: f64, energy: f64| Share {
             owner,

@@ -1,6 +1,7 @@
 //! Dividing a device's energy among owners, by the best evidence that all of them have.
 
 use gpulse_plugin::Owner;
+use serde::{Deserialize, Serialize};
 
 /// What is known of one owner's use of a device since the tick before.
 #[derive(Clone)]
@@ -17,7 +18,7 @@ pub struct Claim {
 }
 
 /// The evidence that stood in for utilization.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Estimate {
     Share,
     Memory,

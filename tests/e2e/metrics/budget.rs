@@ -76,7 +76,7 @@ fn the_minimal_profile_keeps_what_alerts_and_waste_reports_need() {
 }
 
 #[test]
-fn the_defaults_make_at_most_three_driver_calls_a_sample_for_each_gpu() {
+fn the_defaults_make_few_driver_calls_and_ask_for_no_fixed_property_again() {
     const POLL: &str = "nvmlEventSetWait_v2";
     const GPUS: u64 = 8;
     let node = Node::new(Card::h100().times(GPUS as usize));
@@ -101,5 +101,8 @@ fn the_defaults_make_at_most_three_driver_calls_a_sample_for_each_gpu() {
     let each_sample = grown.remove("nvmlDeviceGetUtilizationRates").unwrap() as f64 / polls;
     let rate = (1.0 + each_sample + grown.values().sum::<u64>() as f64 / 120.0) / GPUS as f64;
     println!("{rate} calls a second: {grown:#?}");
-    assert!(rate <= 3.0, "{rate} calls a second: {grown:#?}");
+    assert!(rate <= 2.7, "{rate} calls a second: {grown:#?}");
+    for function in ["nvmlDeviceGetMigMode", "nvmlDeviceGetMaxPcieLinkWidth"] {
+        assert!(!grown.contains_key(function), "{grown:#?}");
+    }
 }

@@ -8,6 +8,7 @@ mod health;
 pub mod infiniband;
 mod manual;
 pub mod node;
+mod on_demand;
 mod partitions;
 mod processes;
 mod stores;

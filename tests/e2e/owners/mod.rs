@@ -8,4 +8,4 @@ mod holds;
 pub mod kubelet;
 mod sharing;
 pub mod site;
-mod slurm;
+pub mod slurm;

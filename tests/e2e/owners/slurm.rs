@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use super::site::card;
+use crate::export::receiver::Receiver;
 use crate::metrics::node::{Node, Owner};
 use crate::nvidia::fake::Card;
-use crate::support::agent::{assert_has, outcome};
+use crate::support::agent::{assert_has, eventually, outcome};
 use crate::support::tools::checkout;
 
 const ALLOCATED: &str = "gpu_owner_allocated_time_seconds_total";
@@ -21,7 +22,7 @@ fn script(node: &Node, name: &str, job: &str, gpus: &str) -> Command {
     command
 }
 
-fn run(node: &Node, name: &str, job: &str, gpus: &str) {
+pub fn run(node: &Node, name: &str, job: &str, gpus: &str) {
     assert_eq!(outcome(&mut script(node, name, job, gpus)), (0, String::new(), String::new()));
 }
 
@@ -110,6 +111,30 @@ fn without_a_controller_a_job_whose_epilog_never_ran_gives_way_to_the_next() {
     assert_eq!([seconds("41"), seconds("43")], [0.0; 2]);
     assert_eq!(Some(seconds("44")), metrics.value("gpu_allocated_time_seconds_total", &[("gpu_index", "1")]));
     assert_eq!(Some(seconds("42")), metrics.value("gpu_allocated_time_seconds_total", &[("gpu_index", "0")]));
+}
+
+#[test]
+fn what_a_killed_agent_gave_only_to_a_scrape_is_pushed_by_the_next() {
+    let node = Node::new([card(0)]);
+    let receiver = Receiver::start();
+    let folder = node.path("jobs").display().to_string();
+    run(&node, "prolog", "41", "0");
+    let flags = ["--only", "idle-allocated", "--export-interval", "1h", "--slurm-job-dir", &folder, "--otlp-endpoint"];
+    let start = || node.run(&[&flags[..], &[&receiver.url()]].concat());
+    let first = start();
+    let scraped = first.reach(ALLOCATED, &[], 10.0).value(ALLOCATED, &[]).unwrap();
+    for _ in 0..2 {
+        let state = || std::fs::read(node.path("state/saved/idle-allocated.state")).ok();
+        let before = state();
+        eventually("the state to be saved", || (state() != before).then_some(()));
+    }
+    drop(first);
+
+    let mut second = start();
+    second.reach(ALLOCATED, &[], 0.0);
+    assert!(second.agent.terminate().success());
+    let pushed = receiver.values("gpu.owner.allocated.time").last().unwrap().unwrap();
+    assert!(pushed > scraped, "{pushed} s were pushed, and {scraped} s had been scraped");
 }
 
 #[test]

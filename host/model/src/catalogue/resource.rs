@@ -21,4 +21,7 @@ columns! { RESOURCE;
     SAMPLE_INTERVAL = D::number("sample.interval", Seconds, Always);
     /// The time between two exports.
     EXPORT_INTERVAL = D::number("export.interval", Seconds, Always);
+    /// Whether the agent pushes, but not what this full tick records: it serves only a scrape or a swap. If the agent
+    /// is killed, the receiver never gets what was counted since the last other full tick.
+    BETWEEN_PUSHES = D::number("between.pushes", Flag, Always);
 }

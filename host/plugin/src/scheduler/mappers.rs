@@ -114,6 +114,10 @@ async fn work(version: Arc<Version>, instance: Option<Box<dyn Mapper>>, mut rest
 }
 
 impl Mappers {
+    pub fn are_at_rest(&self) -> bool {
+        self.stages.values().all(|stage| stage.job.is_none() && stage.events.is_empty())
+    }
+
     /// Puts a started mapper in its place; or, with `None`, a barrier that withholds everything until one comes.
     pub fn install(&mut self, name: &Arc<str>, mapper: Option<(Arc<Version>, Box<dyn Mapper>)>, context: &mut Context) {
         self.rewind(context);

@@ -34,7 +34,7 @@ use self::totals_file::TotalsFile;
 use crate::sandbox::Ticker;
 use crate::settings::Options;
 use crate::state_dir::StateDir;
-use crate::{Grants, StatusRegistry};
+use crate::{Grants, Period, StatusRegistry};
 use gpulse_model::{Row, TableKind, Tables, Timestamp};
 use gpulse_series::{Event, Snapshot, Store};
 
@@ -103,6 +103,17 @@ impl Scheduler {
 
     pub fn wants_full_tick(&self) -> bool {
         self.is_changed || self.derivers.has_offer()
+    }
+
+    pub fn is_idle(&mut self) -> bool {
+        let is_at_rest = |slot: &slot::Slot| slot.turn.is_none() && !slot.has_missed;
+        let plan = self.derivers.plan();
+        plan.levels.iter().flatten().all(|(_, schedule)| schedule.periods == [Period::FULL])
+            && plan.demand.keys().eq([&Period::FULL])
+            && self.derivers.slots.values().all(is_at_rest)
+            && self.mappers.are_at_rest()
+            && self.context.emitted.is_empty()
+            && self.context.outgoing.is_empty()
     }
 
     /// Commits what has finished since the last tick, and gives the plan for this one.
