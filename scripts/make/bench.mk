@@ -9,9 +9,9 @@ BASELINE_BINARY := $(GPULSE_TOOLS)/baseline-$(BASELINE)/bin/gpulse
 bench: release $(BASELINE_BINARY)
 	scripts/install-bench-tools
 	scripts/guest-cargo build --locked --profile guest --target wasm32-unknown-unknown \
-		--target-dir $(BENCH_TARGET)/guests --package wide
+		--target-dir $(BENCH_TARGET)/guests --package wide --package gadget
 	python3 -B tests/bench/run.py $(BENCH_TARGET)/release/gpulse $(BASELINE_BINARY) \
-		$(BENCH_TARGET)/guests/wasm32-unknown-unknown/guest/wide.wasm $(ONLY)
+		$(BENCH_TARGET)/guests/wasm32-unknown-unknown/guest $(ONLY)
 
 $(BASELINE_BINARY):
 	cargo install --locked --git file://$(CURDIR) --rev $(BASELINE) gpulse \

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import statistics
 import subprocess
 import threading
@@ -11,6 +12,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from node import TOOLS
 from rig import Cost, Rig, measure
@@ -24,6 +26,20 @@ FAST = ("--sample-interval", "100ms", "--export-interval", "6s")
 FREE = ""
 # What `--only openlit` has reason to call.
 OF_OPENLIT = "UtilizationRates|EncoderUtilization|DecoderUtilization|Temperature|FanSpeed|MemoryInfo|Power|EventSetWait"
+# Some of an InfiniBand port's counters, and the folder of each.
+PORT_ERRORS = dict.fromkeys(
+    [
+        "symbol_error",
+        "link_downed",
+        "link_error_recovery",
+        "port_rcv_errors",
+        "port_rcv_remote_physical_errors",
+        "port_xmit_discards",
+        "local_link_integrity_errors",
+        "excessive_buffer_overrun_errors",
+    ],
+    "counters",
+)
 
 
 def fetch(port: int) -> str:
@@ -156,6 +172,34 @@ def cpu_of(command: list[str]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def source(rig: Rig) -> Rows:
+    """Two agents read 240 files on each sample: one through a source plugin, and one through its InfiniBand collector."""
+    columns = number_columns(rig, 30)
+    of_ports = [f"errors.{name}" for name in PORT_ERRORS]
+    folders = [rig.new_folder() for _ in range(2)]
+    files = [folders[0] / f"class/accel/accel{device}/device/{name}" for device in range(8) for name in columns]
+    ports = [folders[1] / f"class/infiniband/mlx5_{adapter}/ports/1" for adapter in range(240 // len(PORT_ERRORS))]
+    files += [port / kind / name for port in ports for name, kind in PORT_ERRORS.items()]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("1\n")
+    sandboxed = rig.plugins(1, columns)
+    shutil.copy(rig.guests / "gadget.wasm", sandboxed)
+    Path(sandboxed, "gadget.toml").write_text("grants = ['sys:class/accel']\ninputs = ['sys:class/accel/*/device/*']")
+    native = rig.plugins(1, of_ports, "table = 'infiniband-port'\nkey = 'device'")
+    costs = []
+    for folder, plugins, only in zip(folders, (sandboxed, native), ("wide0,gadget", "wide0"), strict=True):
+        flags = ("--sys-root", str(folder), "--plugins", plugins, "--only", only)
+        with rig.start(rig.command("run", *FAST, *flags), rig.node(0, 0), b"wide0") as agent:
+            agent.first_export()
+            time.sleep(5)
+            costs.append(measure([agent], 30)[0].cpu / 10)
+            if fetch(9464).count("\nwide0_") < 200:
+                raise RuntimeError(f"the files were not read:\n{agent.log.read_text()}")
+    figure = f"{costs[0]:.2f} ms against {costs[1]:.2f} ms, x{costs[0] / costs[1]:.2f}"
+    yield "A source plugin's sample of 240 files, against a native one", figure, "x2", costs[0] <= 2 * costs[1]
+
+
 def start(rig: Rig) -> Rows:
     for cache, target in (("warm", 0.1), ("cold", 3)):
         times = []
@@ -221,4 +265,6 @@ def cores(rig: Rig) -> Rows:
     yield f"On 1 core and on {len(allowed)}", figure, "no growth", every.threads <= one.threads
 
 
-CASES = {case.__name__: case for case in (peers, peers_by_default, defaults, tick, start, growth, slow_driver, cores)}
+CASES = {
+    case.__name__: case for case in (peers, peers_by_default, defaults, tick, source, start, growth, slow_driver, cores)
+}

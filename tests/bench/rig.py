@@ -59,11 +59,11 @@ def measure(subjects: Sequence[Running], seconds: float) -> list[Cost]:
 
 
 class Rig:
-    def __init__(self, binary: Path, baseline: Path, wide: Path, folder: Path) -> None:
+    def __init__(self, binary: Path, baseline: Path, guests: Path, folder: Path) -> None:
         # A copy shares no pages with any other gpulse on the machine, which would lower its PSS.
         self.binary = Path(shutil.copy(binary, folder / "gpulse"))
         self.baseline = Path(shutil.copy(baseline, folder / "gpulse-baseline"))
-        self.wide = wide
+        self.guests = guests
         self.folder = folder
         self.sleepers: list[subprocess.Popen[bytes]] = []
         self.driver = self.new_folder()
@@ -83,12 +83,12 @@ class Rig:
             sleeper.wait()
         self.sleepers.clear()
 
-    def plugins(self, count: int, columns: list[str]) -> str:
+    def plugins(self, count: int, columns: list[str], more: str = "") -> str:
         """A folder with `count` copies of the `wide` plugin."""
         folder = self.new_folder()
         for at in range(count):
-            shutil.copy(self.wide, folder / f"wide{at}.wasm")
-            (folder / f"wide{at}.toml").write_text(f"prefix = 'wide{at}'\ncolumns = {columns}\n")
+            shutil.copy(self.guests / "wide.wasm", folder / f"wide{at}.wasm")
+            (folder / f"wide{at}.toml").write_text(f"prefix = 'wide{at}'\ncolumns = {columns}\n{more}")
         return str(folder)
 
     @contextmanager

@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path, help="a release build of gpulse")
     parser.add_argument("baseline", type=Path, help="a release build of the version to compare with")
-    parser.add_argument("wide", type=Path, help="the plugin of tests/plugins/wide, built")
+    parser.add_argument("guests", type=Path, help="the folder with `wide` and `gadget` of tests/plugins, built")
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)} (default: all)")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
@@ -38,7 +38,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} at the start.\n")
     print("| Measure | Result | Target | |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        rig = Rig(arguments.binary, arguments.baseline, arguments.wide, Path(folder))
+        rig = Rig(arguments.binary, arguments.baseline, arguments.guests, Path(folder))
         try:
             rig.warm()
             for case in arguments.cases or CASES:

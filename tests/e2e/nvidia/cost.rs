@@ -51,3 +51,26 @@ fn what_a_card_refuses_is_not_asked_on_every_sample() {
     watch.until("twenty readings", |_| fake.calls("nvmlDeviceGetPowerUsage") >= 20);
     assert!(fake.calls("nvmlDeviceGetFanSpeed_v2") < 10, "{:?}", fake.all_calls());
 }
+
+#[test]
+fn the_sample_buffer_gives_the_mean_since_the_reading_before_and_is_left_alone_unless_asked_for() {
+    // The last sample is an hour old.
+    let mut fake = FakeNvml::new([Card::h100().with("utilization", 7).with("samples.1", "1:100 2:50 3:0 3600000:100")]);
+    until_gpu(&watch(&fake, "gpu.utilization"), 0, "the latest", |gpu| gpu.number("utilization") == Some(0.07));
+    assert_eq!(fake.calls("nvmlDeviceGetSamples"), 0);
+
+    let watch = Watch::start(&mut readings(&fake, "gpu.utilization", &["--nvidia-sample-buffer"]));
+    until_gpu(&watch, 0, "the mean", |gpu| gpu.number("utilization") == Some(0.5));
+    fake.gpu(0, |gpu| gpu.set("samples.1", "3600000:100"));
+    until_gpu(&watch, 0, "the latest again", |gpu| gpu.number("utilization") == Some(0.07));
+}
+
+#[test]
+fn switching_mig_on_is_noticed_although_the_mode_is_not_asked_for_while_it_is_off() {
+    let mut fake = FakeNvml::new([Card::h100()]);
+    let watch = watch(&fake, "gpu.utilization,gpu.partition.mode");
+    watch.until("ten readings", |_| fake.calls("nvmlDeviceGetUtilizationRates") >= 10);
+    assert_eq!(fake.calls("nvmlDeviceGetMigMode"), 1);
+    fake.change(|scenario| scenario.gpus[0] = Card::h100_mig());
+    until_gpu(&watch, 0, "MIG", |gpu| gpu.text("partition.mode") == Some("mig"));
+}

@@ -17,7 +17,7 @@ pub struct Vendor {
     pub pci_id: u32,
     pub kernel_module: &'static str,
     /// Runs in the driver's child process.
-    pub open: fn(&Roots) -> Result<Box<dyn Driver>, Unavailable>,
+    pub open: fn(&DriverSettings) -> Result<Box<dyn Driver>, Unavailable>,
     /// The files and folders that change when the driver is installed or loaded, or gains a device. The second argument
     /// is the folders of `LD_LIBRARY_PATH`.
     pub driver_files: fn(&Roots, &[PathBuf]) -> Vec<PathBuf>,
@@ -29,6 +29,13 @@ impl PartialEq for Vendor {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
+}
+
+/// The settings that a driver's child needs.
+#[derive(Clone)]
+pub struct DriverSettings {
+    pub roots: Roots,
+    pub uses_sample_buffer: bool,
 }
 
 /// Why a vendor's driver cannot be opened.

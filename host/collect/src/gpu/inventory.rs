@@ -45,7 +45,7 @@ enum DriverAccess {
 impl Inventory {
     pub fn new(settings: &Settings, plugins: PluginDevices) -> Self {
         Self {
-            supervisors: VENDORS.iter().map(|vendor| Supervisor::new(vendor, settings.roots())).collect(),
+            supervisors: VENDORS.iter().map(|vendor| Supervisor::new(vendor, settings.for_drivers())).collect(),
             cards: None,
             others: Vec::new(),
             plugins,

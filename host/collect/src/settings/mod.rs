@@ -5,11 +5,12 @@ mod kubernetes;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gpulse_config::Shape::{List, One, Path};
-use gpulse_config::{Identity, Key, Layers, is_off, parse_count};
+use gpulse_config::Shape::{List, One, Path, Switch};
+use gpulse_config::{Identity, Key, Layers, is_off, parse_count, parse_switch};
 
 pub use self::kubernetes::{AllowList, Kubernetes, ProjectsFrom};
 use crate::Roots;
+use crate::gpu::backend::DriverSettings;
 
 /// The most that `expected-gpus` can be. Each GPU that is missing gets a row.
 const MOST_GPUS: usize = 1024;
@@ -23,6 +24,7 @@ pub struct Settings {
     pub release_file: PathBuf,
     /// Where Xids and resets are read from, if anywhere.
     pub kernel_log: Option<PathBuf>,
+    pub nvidia_sample_buffer: bool,
     /// Patterns of the adapters that are not read.
     pub infiniband_exclude: Vec<String>,
     /// The folders of `LD_LIBRARY_PATH`, where a vendor's library can appear.
@@ -42,6 +44,7 @@ impl Settings {
             sources("expected-gpus", One("COUNT"), "How many GPUs the node should have, so that a missing one is reported"),
             sources("release-file", Path("FILE"), "While this file exists, hold no driver open").or("/run/gpulse/release"),
             sources("kernel-log", Path("FILE|off"), "Where to read Xids and GPU resets").or("/dev/kmsg"),
+            sources("nvidia-sample-buffer", Switch, "Take utilization as the mean of NVML's own samples since the last reading (not yet checked on a card)"),
             sources("infiniband-exclude", List, "InfiniBand adapters not to read; * stands for any text"),
             owners("slurm-job-dir", Path("DIR"), "Where Slurm's prolog lists the jobs of each GPU").standard("DCGM_HPC_JOB_MAPPING_DIR"),
         ];
@@ -52,6 +55,10 @@ impl Settings {
         Roots { sys: self.sys_root.clone(), proc: self.proc_root.clone() }
     }
 
+    pub(crate) fn for_drivers(&self) -> DriverSettings {
+        DriverSettings { roots: self.roots(), uses_sample_buffer: self.nvidia_sample_buffer }
+    }
+
     pub fn load(layers: &Layers, identity: &Identity) -> Result<Self> {
         Ok(Self {
             sys_root: layers.required("sys-root")?.text.into(),
@@ -59,6 +66,7 @@ impl Settings {
             expected_gpus: layers.optional("expected-gpus", |text| parse_count(text, MOST_GPUS))?,
             release_file: layers.required("release-file")?.text.into(),
             kernel_log: Some(layers.required("kernel-log")?.text).filter(|text| !is_off(text)).map(Into::into),
+            nvidia_sample_buffer: layers.optional("nvidia-sample-buffer", parse_switch)?.unwrap_or(false),
             infiniband_exclude: layers.entry("infiniband-exclude").map(|entry| entry.names()).unwrap_or_default(),
             library_path: layers
                 .environment

@@ -32,7 +32,7 @@ use self::package::Package;
 use self::rocm::Library;
 use self::sample::Sources;
 use crate::Roots;
-use crate::gpu::backend::{Device, Driver, Opener, Unavailable, Vendor};
+use crate::gpu::backend::{Device, Driver, DriverSettings, Opener, Unavailable, Vendor};
 use crate::gpu::drm::descriptors::Descriptors;
 use crate::gpu::drm::slot::Slot;
 
@@ -47,7 +47,7 @@ pub static VENDOR: Vendor = Vendor {
 };
 
 /// Call it before any other thread can be in a vendor's library: it forks, and it sets an environment variable.
-fn open(roots: &Roots) -> Result<Box<dyn Driver>, Unavailable> {
+fn open(DriverSettings { roots, .. }: &DriverSettings) -> Result<Box<dyn Driver>, Unavailable> {
     let slots = Slot::all(&roots.sys, &VENDOR);
     if slots.is_empty() {
         return Err(no_cards(roots));

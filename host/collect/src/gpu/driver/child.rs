@@ -13,7 +13,7 @@ use clap::Parser;
 use super::pool::{ReaderPool, Reporter};
 use super::wire::{DriverInfo, Report};
 use crate::Roots;
-use crate::gpu::backend::{Driver, Opener, Unavailable, Vendor};
+use crate::gpu::backend::{Driver, DriverSettings, Opener, Unavailable, Vendor};
 use crate::gpu::crash;
 use crate::gpu::vendor::VENDORS;
 
@@ -22,6 +22,8 @@ use crate::gpu::vendor::VENDORS;
 struct Arguments {
     vendor: String,
     agent_pid: u32,
+    #[arg(long)]
+    sample_buffer: bool,
     sys_root: PathBuf,
     proc_root: PathBuf,
 }
@@ -43,7 +45,8 @@ pub fn child_main(arguments: &[OsString]) -> Result<ExitCode> {
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let reporter = Reporter::new(socket.try_clone()?);
 
-    match open(vendor, &Roots { sys: arguments.sys_root, proc: arguments.proc_root }) {
+    let roots = Roots { sys: arguments.sys_root, proc: arguments.proc_root };
+    match open(vendor, &DriverSettings { roots, uses_sample_buffer: arguments.sample_buffer }) {
         Ok((driver, openers)) => {
             let info = DriverInfo { description: driver.description(), devices: openers.len() };
             reporter.send(&Report::Started(Ok(info)));
@@ -56,8 +59,8 @@ pub fn child_main(arguments: &[OsString]) -> Result<ExitCode> {
     }
 }
 
-fn open(vendor: &'static Vendor, roots: &Roots) -> Result<(Box<dyn Driver>, Vec<Opener>), Unavailable> {
-    let mut driver = (vendor.open)(roots)?;
+fn open(vendor: &'static Vendor, settings: &DriverSettings) -> Result<(Box<dyn Driver>, Vec<Opener>), Unavailable> {
+    let mut driver = (vendor.open)(settings)?;
     let cause = match driver.devices() {
         Ok(openers) if !openers.is_empty() => return Ok((driver, openers)),
         Ok(_) => format!("{} lists no GPU", driver.description()),

@@ -17,8 +17,7 @@ use tokio::sync::oneshot;
 
 use super::connection::Connection;
 use super::launcher::ChildToken;
-use crate::Roots;
-use crate::gpu::backend::Vendor;
+use crate::gpu::backend::{DriverSettings, Vendor};
 
 const STACK_SIZE: usize = 256 << 10;
 
@@ -38,7 +37,7 @@ impl Process {
     }
 }
 
-pub fn spawn(vendor: &'static Vendor, roots: Roots, token: ChildToken) -> io::Result<Connection> {
+pub fn spawn(vendor: &'static Vendor, settings: DriverSettings, token: ChildToken) -> io::Result<Connection> {
     let (socket, input) = socket_pair()?;
     let mut streams = [input, Stdio::null(), Stdio::null()];
     if tracing::enabled!(tracing::Level::DEBUG) {
@@ -52,7 +51,7 @@ pub fn spawn(vendor: &'static Vendor, roots: Roots, token: ChildToken) -> io::Re
     let (sender, exit) = oneshot::channel();
     let shared = process.clone();
     std::thread::Builder::new().name("driver-parent".into()).stack_size(STACK_SIZE).spawn(move || {
-        let status = start(vendor, &roots, streams).map(|child| wait(child, &shared));
+        let status = start(vendor, &settings, streams).map(|child| wait(child, &shared));
         drop(token);
         if let Some(status) = status.transpose() {
             let _ = sender.send(status);
@@ -68,10 +67,11 @@ fn socket_pair() -> io::Result<(tokio::net::UnixStream, Stdio)> {
     Ok((tokio::net::UnixStream::from_std(ours)?, OwnedFd::from(theirs).into()))
 }
 
-fn start(vendor: &Vendor, roots: &Roots, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Child> {
+fn start(vendor: &Vendor, settings: &DriverSettings, [stdin, stdout, stderr]: [Stdio; 3]) -> io::Result<Child> {
     let mut command = Command::new(gpulse_os::binary::path().map_err(io::Error::other)?);
-    command.arg0("gpulse").args(["driver", "--", vendor.name, &std::process::id().to_string(), "--"]);
-    command.args([&roots.sys, &roots.proc]).stdin(stdin).stdout(stdout).stderr(stderr);
+    command.arg0("gpulse").args(["driver", "--", vendor.name, &std::process::id().to_string()]);
+    command.args(settings.uses_sample_buffer.then_some("--sample-buffer"));
+    command.arg("--").args([&settings.roots.sys, &settings.roots.proc]).stdin(stdin).stdout(stdout).stderr(stderr);
     // In a group of its own, the child misses the Ctrl-C that asks the agent for a last sample.
     command.process_group(0).spawn()
 }

@@ -14,8 +14,7 @@ use super::launcher::Launcher;
 use super::probe::{CrashedDevice, ProbeError, Probed, probe};
 use super::process;
 use super::session::{Answer, READ_TIMEOUT, Round, Session};
-use crate::Roots;
-use crate::gpu::backend::{Fault, Reading, Unavailable, Vendor};
+use crate::gpu::backend::{DriverSettings, Fault, Reading, Unavailable, Vendor};
 
 /// The time between probes while something is wrong.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -64,8 +63,8 @@ impl Drop for Probe {
 }
 
 impl Supervisor {
-    pub fn new(vendor: &'static Vendor, roots: Roots) -> Self {
-        Self::with_launcher(vendor, Launcher::new(move |token| process::spawn(vendor, roots.clone(), token)))
+    pub fn new(vendor: &'static Vendor, settings: DriverSettings) -> Self {
+        Self::with_launcher(vendor, Launcher::new(move |token| process::spawn(vendor, settings.clone(), token)))
     }
 
     pub(super) fn with_launcher(vendor: &'static Vendor, launcher: Launcher) -> Self {

@@ -16,9 +16,9 @@ use super::profile::Profiler;
 use super::queries;
 use super::query::Query;
 use super::reasons::Features;
+use super::sample_buffer;
 use super::xids::Xids;
-use crate::Roots;
-use crate::gpu::backend::{Device, Fault, Reading, Xid, are_processes_due};
+use crate::gpu::backend::{Device, DriverSettings, Fault, Reading, Xid, are_processes_due};
 use crate::gpu::drm::sysfs::Folder;
 use gpulse_model::catalogue::Pace;
 use gpulse_model::catalogue::gpu::{DRIVER_VERSION, PARTITION_MODE, PCI_ADDRESS};
@@ -44,11 +44,15 @@ pub struct Card {
 }
 
 impl Card {
-    pub fn open(nvml: &'static Nvml, index: u32, roots: &Roots, xids: Xids) -> Result<Self, Fault> {
+    pub fn open(nvml: &'static Nvml, index: u32, settings: &DriverSettings, xids: Xids) -> Result<Self, Fault> {
+        let roots = &settings.roots;
         let gpu = Gpu::at(nvml, index).map_err(|error| fatal(&error))?;
         let identity = Identity::read(&gpu, index)?;
         let device = identity.row.text(PCI_ADDRESS).map(|pci| roots.sys.join(format!("bus/pci/devices/{pci}")));
-        let mut queries = queries::common();
+        // Of two queries for a column, the first counts.
+        let mut queries: Vec<_> =
+            settings.uses_sample_buffer.then(sample_buffer::queries).into_iter().flatten().collect();
+        queries.extend(queries::common());
         queries.extend(match identity.is_unified() {
             true => queries::unified(roots.proc.join("meminfo")),
             false => queries::discrete(device.clone().map(Folder::new)),
@@ -88,7 +92,7 @@ impl Card {
         self.mig.scan(&self.gpu, pass);
         if self.mig.enabled.is_ok() && self.mig.enabled != before {
             for query in &mut self.queries {
-                query.retry.reset();
+                query.reset();
             }
             self.links.reset();
             self.processes.reset();
@@ -112,6 +116,20 @@ impl Card {
         }
         if !self.identity.is_unified() {
             self.throughput.read(&self.gpu, pass, due, &mut row);
+        }
+        row
+    }
+
+    /// The GPU's row, with a MIG layout that is fresh enough for what is due.
+    fn gpu_row_and_layout(&mut self, pass: &mut ReadPass, due: &ColumnSet) -> Row {
+        let wants_layout = are_processes_due(due) || due.contains(PARTITION_MODE) || self.mig.is_outdated(due);
+        let was_off = self.mig.enabled == Ok(false);
+        if wants_layout && !was_off {
+            self.scan(pass);
+        }
+        let mut row = self.gpu_row(pass, due);
+        if wants_layout && was_off && !self.mig.is_still_off(&row) {
+            self.scan(pass);
         }
         if due.contains(PARTITION_MODE) {
             row.set(PARTITION_MODE, self.mig.enabled.clone().map(|on| if on { "mig" } else { "none" }));
@@ -143,11 +161,7 @@ impl Device for Card {
         let mut pass = ReadPass::default();
         let mut events = self.xids.drain(&self.gpu, &mut pass);
         let processes_due = are_processes_due(due);
-        if processes_due || due.contains(PARTITION_MODE) || self.mig.is_outdated(due) {
-            self.scan(&mut pass);
-        }
-
-        let mut gpu = self.gpu_row(&mut pass, due);
+        let mut gpu = self.gpu_row_and_layout(&mut pass, due);
         let mut links = self.links.read(&self.gpu, &mut pass, due, &mut gpu);
         let mut partitions = match processes_due || due.touches(TableKind::PARTITION) {
             true => self.mig.rows(&self.gpu, &mut pass, due),

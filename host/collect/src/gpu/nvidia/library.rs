@@ -10,17 +10,17 @@ use super::card::Card;
 use super::errors::describe;
 use super::xids::Xids;
 use crate::Roots;
-use crate::gpu::backend::{Device, Driver, Opener, Unavailable};
+use crate::gpu::backend::{Device, Driver, DriverSettings, Opener, Unavailable};
 
 const NAME: &str = "libnvidia-ml.so.1";
 
 struct Library {
     /// The session ends with the child process: shutting NVML down could hang as any other call can.
     nvml: &'static Nvml,
-    roots: Roots,
+    settings: DriverSettings,
 }
 
-pub fn open(roots: &Roots) -> Result<Box<dyn Driver>, Unavailable> {
+pub fn open(settings: &DriverSettings) -> Result<Box<dyn Driver>, Unavailable> {
     let init = |path: &str| Nvml::builder().lib_path(path.as_ref()).init();
     let loaded = |outcome: &Result<Nvml, NvmlError>| !matches!(outcome, Err(NvmlError::LibloadingError(_)));
     let mut outcome = init(NAME);
@@ -28,8 +28,8 @@ pub fn open(roots: &Roots) -> Result<Box<dyn Driver>, Unavailable> {
         let elsewhere = other_folders().into_iter().map(|folder| init(&format!("{folder}/{NAME}"))).find(loaded);
         outcome = elsewhere.unwrap_or(outcome);
     }
-    let nvml = outcome.map_err(|error| unavailable(&error, roots))?;
-    Ok(Box::new(Library { nvml: Box::leak(Box::new(nvml)), roots: roots.clone() }))
+    let nvml = outcome.map_err(|error| unavailable(&error, &settings.roots))?;
+    Ok(Box::new(Library { nvml: Box::leak(Box::new(nvml)), settings: settings.clone() }))
 }
 
 /// Where GKE, WSL and the GPU Operator put the library, which the loader does not always search.
@@ -84,9 +84,9 @@ impl Driver for Library {
         let count = nvml.device_count().map_err(|error| anyhow::anyhow!(describe(&error)))?;
         let queue = Arc::default();
         let opener = |index| {
-            let roots = self.roots.clone();
+            let settings = self.settings.clone();
             let queue = Arc::clone(&queue);
-            Box::new(move || Ok(Box::new(Card::open(nvml, index, &roots, Xids::new(queue))?) as Box<dyn Device>))
+            Box::new(move || Ok(Box::new(Card::open(nvml, index, &settings, Xids::new(queue))?) as Box<dyn Device>))
                 as Opener
         };
         Ok((0..count).map(opener).collect())

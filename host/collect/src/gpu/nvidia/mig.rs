@@ -10,12 +10,15 @@ use super::calls::Gpu;
 use super::errors::{NvmlResult, ReadPass, Retry, absence, is_refusal};
 use super::profile::Profiler;
 use super::query::{Query, several};
-use gpulse_model::catalogue::Pace;
 use gpulse_model::catalogue::partition::*;
+use gpulse_model::catalogue::{Pace, gpu};
 use gpulse_model::{Absence, Column, ColumnSet, Row, RowId, TableKind};
 
 /// How long a layout is trusted by readings that do not go through a MIG device's handle.
 const LAYOUT_MAX_AGE: Duration = Duration::from_secs(5);
+
+/// How long MIG is taken to be off while the GPU gives a utilization, which under MIG it does not.
+const OFF_MAX_AGE: Duration = Duration::from_secs(300);
 
 /// One MIG device: a compute instance within a GPU instance.
 pub struct Instance {
@@ -52,6 +55,11 @@ impl Mig {
         let frequent = |column: Column| matches!(column.definition().pace, Pace::Always | Pace::Sample);
         let aged = self.scanned.elapsed() >= LAYOUT_MAX_AGE || self.enabled.is_err();
         due.of(TableKind::PARTITION).any(|column| aged || !frequent(column))
+    }
+
+    /// Whether the GPU's `row` shows that MIG is still off. Asking for the mode costs more than the utilization does.
+    pub fn is_still_off(&self, row: &Row) -> bool {
+        self.enabled == Ok(false) && self.scanned.elapsed() < OFF_MAX_AGE && row.number(gpu::UTILIZATION).is_some()
     }
 
     pub fn scan(&mut self, gpu: &Gpu, pass: &mut ReadPass) {

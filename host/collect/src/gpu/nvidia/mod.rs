@@ -28,6 +28,7 @@ mod profile;
 mod queries;
 mod query;
 mod reasons;
+mod sample_buffer;
 mod units;
 mod xids;
 

@@ -36,7 +36,7 @@ pub struct Entry {
 }
 
 /// Calls `fetch` with ever more zeroed room until the list fits, and returns all the room and the count.
-fn fetch_all<T: Copy>(blank: T, fetch: impl Fn(&mut u32, *mut T) -> NvmlResult<()>) -> NvmlResult<(Vec<T>, usize)> {
+pub fn fetch_all<T: Copy>(blank: T, fetch: impl Fn(&mut u32, *mut T) -> NvmlResult<()>) -> NvmlResult<(Vec<T>, usize)> {
     let mut capacity = 128;
     for _ in 0..8 {
         let (mut room, mut count) = (vec![blank; capacity], capacity as u32);
