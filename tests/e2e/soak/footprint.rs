@@ -1,6 +1,7 @@
 //! What the agent holds, and whether that grows.
 
 use std::fmt;
+use std::path::Path;
 
 use procfs::process::{FDTarget, Process};
 
@@ -12,20 +13,21 @@ pub struct Footprint {
     pub children_memory: u64,
     pub mappings: u64,
     pub descriptors: u64,
-    /// Counted apart, since the connections for metrics, for events and to the kubelet are made when next needed.
     pub sockets: u64,
     pub threads: u64,
     /// Those of the pool for blocking work, which end when they have been idle for ten seconds. They are counted apart.
     pub pooled: u64,
     /// Those that have ended and not been waited for too.
     pub children: u64,
+    /// In the state directory, with its queues.
+    pub files: u64,
     pub live_series: u64,
     pub scraped_series: u64,
 }
 
 impl Footprint {
     pub const HEADING: &str = "seconds   ticks     KiB  KiB of children  mappings  descriptors  sockets  threads  \
-                               pooled  children  live series  scraped";
+                               pooled  children  files  live series  scraped";
 
     /// `None` if a process ended while it was looked at.
     pub fn of_process(pid: u32) -> Option<Self> {
@@ -67,6 +69,7 @@ impl Footprint {
             threads: self.threads.min(other.threads),
             pooled: self.pooled.min(other.pooled),
             children: self.children.min(other.children),
+            files: self.files.min(other.files),
             live_series: self.live_series.min(other.live_series),
             scraped_series: self.scraped_series.min(other.scraped_series),
         }
@@ -77,8 +80,15 @@ impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { ticks, memory, children_memory, mappings, descriptors, sockets, threads, children, .. } = self;
         write!(f, "{ticks:>7} {memory:>7} {children_memory:>16} {mappings:>9} {descriptors:>12} {sockets:>8} ")?;
-        write!(f, "{threads:>8} {:>7} {children:>9} {:>12} {:>8}", self.pooled, self.live_series, self.scraped_series)
+        write!(f, "{threads:>8} {:>7} {children:>9} {:>6} ", self.pooled, self.files)?;
+        write!(f, "{:>12} {:>8}", self.live_series, self.scraped_series)
     }
+}
+
+/// How many files lie in and below `folder`.
+pub fn files_in(folder: &Path) -> u64 {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| if entry.path().is_dir() { files_in(&entry.path()) } else { 1 }).sum()
 }
 
 /// Fails if the median of the last third is more than `slack` above that of the first third.

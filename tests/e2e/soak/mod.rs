@@ -6,6 +6,7 @@ mod counters;
 mod day;
 mod footprint;
 mod receiver;
+mod sources;
 mod tenants;
 mod trouble;
 mod wire;
@@ -45,7 +46,7 @@ fn a_short_soak_leaves_nothing_behind_and_no_counter_goes_backwards() {
     let scale = Scale { gpus: 2, sample: Duration::from_millis(100), samples_per_export: 4, is_whole: false };
     let footprints = soak(scale, 0, Duration::ZERO, 2);
     assert_flat("descriptors", &footprints, |it| it.descriptors, 1);
-    assert_flat("sockets", &footprints, |it| it.sockets, 3);
+    assert_flat("sockets", &footprints, |it| it.sockets, 0);
     assert_flat("threads", &footprints, |it| it.threads, 1);
     assert_flat("children", &footprints, |it| it.children, 0);
     assert_flat("live series", &footprints, |it| it.live_series, 10);
@@ -60,9 +61,10 @@ fn a_day_s_ticks_leave_everything_flat() {
     let footprints = soak(scale, ticks, Duration::from_secs(360), 9);
     assert_flat("KiB of memory", &footprints, |it| it.memory, 1024);
     assert_flat("KiB of the children's memory", &footprints, |it| it.children_memory, 512);
+    assert_flat("files in the state directory", &footprints, |it| it.files, 0);
     assert_flat("mappings", &footprints, |it| it.mappings, 8);
     assert_flat("descriptors", &footprints, |it| it.descriptors, 0);
-    assert_flat("sockets", &footprints, |it| it.sockets, 3);
+    assert_flat("sockets", &footprints, |it| it.sockets, 0);
     assert_flat("threads", &footprints, |it| it.threads, 1);
     assert_flat("children", &footprints, |it| it.children, 0);
     assert_flat("live series", &footprints, |it| it.live_series, 10);

@@ -20,6 +20,9 @@ pub enum Outage {
 pub struct Books {
     pub outage: Option<Outage>,
     pub counters: SeenCounters,
+    /// How many connections are open, and how many times the webhook has been called.
+    pub connections: u64,
+    pub webhook_calls: u64,
     pub exports: u64,
     pub turned_away: u64,
     /// The latest count of the plugin `witness`.
@@ -34,7 +37,11 @@ pub fn start() -> (String, Arc<Mutex<Books>>) {
     let kept = books.clone();
     std::thread::spawn(move || {
         for (stream, books) in listener.incoming().flatten().zip(std::iter::repeat(kept)) {
-            std::thread::spawn(move || converse(&stream, &books));
+            std::thread::spawn(move || {
+                books.lock().connections += 1;
+                let _ = converse(&stream, &books);
+                books.lock().connections -= 1;
+            });
         }
     });
     (url, books)
@@ -58,6 +65,7 @@ fn converse(mut stream: &TcpStream, books: &Mutex<Books>) -> io::Result<()> {
         if status == 200 && head[0].contains("/v1/metrics") {
             books.lock().take(&body);
         }
+        books.lock().webhook_calls += u64::from(status == 200 && head[0].contains("/webhook"));
         stream.write_all(format!("HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n").as_bytes())?;
     }
 }

@@ -1,4 +1,4 @@
-//! Pods and their processes, which come and go. No name, id or PID is ever used twice.
+//! Pods with their processes, and short Slurm jobs, which come and go. No name, id or PID is ever used twice.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::cluster::server::ApiServer;
 use crate::metrics::node::{Node, Owner};
 use crate::owners::kubelet::{Kubelet, devices};
+use crate::owners::slurm;
 
 const PROCESSES: u32 = 4;
 
@@ -61,6 +62,16 @@ impl Tenants {
         for tenant in &self.present {
             self.write_usage(node, tenant);
         }
+        // It is over before most samples can see it.
+        for script in ["prolog", "epilog"] {
+            slurm::run(node, script, &self.count.to_string(), "0");
+        }
+    }
+
+    /// Whether a scrape has one of the present pods, of which only the kubelet can have told.
+    pub fn are_shown_in(&self, page: &str) -> bool {
+        let mut shares = page.lines().filter(|line| line.starts_with("k8s_pod_gpu_share"));
+        shares.any(|line| self.present.iter().any(|tenant| line.contains(&format!("\"{}\"", tenant.name))))
     }
 
     fn admit(&mut self, node: &mut Node) {

@@ -6,6 +6,7 @@ use std::io::Write;
 use gpulse_agent::State;
 
 use super::receiver::Outage;
+use super::sources;
 use super::world::{MAPPER, World};
 use crate::fleet::hash;
 use crate::fleet::server::Reply;
@@ -20,6 +21,8 @@ impl World {
         self.trap(cycle);
         self.cut_off(cycle);
         self.log_xids();
+        self.break_source();
+        self.drain(cycle);
         self.break_driver(cycle);
     }
 
@@ -51,6 +54,7 @@ impl World {
                 ("swapped", "toml", label.into()),
                 ("mapper", "toml", MAPPER.into()),
                 (bundled, "toml", Vec::new()),
+                ("gadget", "wasm", variant("gadget", &round.to_string())),
             ]);
         }
     }
@@ -67,9 +71,11 @@ impl World {
     /// The receiver and the kubelet are both away for a while.
     fn cut_off(&mut self, cycle: usize) {
         let before = self.books.lock().turned_away;
+        let idle_files = self.queued_files();
         self.books.lock().outage = Some([Outage::Busy, Outage::HangsUp, Outage::Silent][cycle % 3]);
         self.tenants.kubelet.stop();
         self.until("some failed exports", |world| world.books.lock().turned_away >= before + 4);
+        self.until("the queue on disk", |world| world.queued_files() > idle_files);
         self.tenants.kubelet.restart();
         self.books.lock().outage = None;
         let ticks = self.plugin("witness").ticks as f64;
@@ -83,6 +89,29 @@ impl World {
         let mut log = File::options().append(true).open(self.node.path("kmsg")).unwrap();
         log.write_all(b"4,1,2,-;NVRM: Xid (PCI:0000:11:00): 31, pid=7\n").unwrap();
         self.until("both Xids", |world| world.sum("witness_xids_total") >= before + 2.0);
+    }
+
+    /// A source plugin traps, and then its input is mended.
+    fn break_source(&mut self) {
+        let before = self.plugin("gadget").traps;
+        sources::set_trap(&self.node, true);
+        self.until("the source to trap", |world| world.plugin("gadget").traps > before);
+        sources::set_trap(&self.node, false);
+        self.swap(&[("gadget", "wasm", variant("gadget", "mended"))]);
+        self.until("its GPU to be back", Self::is_reading_all);
+    }
+
+    /// The driver asks for a reset, which makes the node unfit and calls the webhook, and then stops asking.
+    fn drain(&mut self, cycle: usize) {
+        const RECOVERY_ACTION: &str = "field.230";
+        let gpu = cycle % self.scale.gpus;
+        let calls = self.books.lock().webhook_calls;
+        self.node.fake.gpu(gpu, |card| card.set(RECOVERY_ACTION, 1));
+        self.until("the node to be unfit", |world| {
+            world.verdict() == "unfit" && world.books.lock().webhook_calls > calls
+        });
+        self.node.fake.gpu(gpu, |card| card.set(RECOVERY_ACTION, 0));
+        self.until("the node to be fit", |world| world.verdict() == "fit");
     }
 
     fn break_driver(&mut self, cycle: usize) {

@@ -8,8 +8,9 @@ use gpulse_agent::{PluginStatus, State};
 use parking_lot::Mutex;
 
 use super::counters::SeenCounters;
-use super::footprint::Footprint;
+use super::footprint::{Footprint, files_in};
 use super::receiver::{self, Books};
+use super::sources;
 use super::tenants::Tenants;
 use crate::cluster::server::ApiServer;
 use crate::fleet::server::Server;
@@ -23,12 +24,12 @@ use crate::support::plugins::{place, wasm};
 const TIMEOUT: Duration = Duration::from_secs(300);
 const MOST_PODS_AT_ONCE: usize = 2;
 /// The plugins of a soak that is not whole.
-const FEW: &str = "energy,health,pods,processes,witness,swapped,far,mapper,rogue";
+const FEW: &str = "energy,health,idle-allocated,pods,processes,scrape,gadget,witness,swapped,far,mapper,rogue";
 pub const MAPPER: &str = "mark = 'm'\ngrants = 'process.command_line, process.user, process.user.id'";
 
 #[derive(Clone, Copy)]
 pub struct Scale {
-    /// NVIDIA's. There is also one of AMD.
+    /// NVIDIA's. There is also one of AMD, and one of a source plugin.
     pub gpus: usize,
     pub sample: Duration,
     pub samples_per_export: u32,
@@ -66,7 +67,12 @@ impl World {
             place(&node.path("plugins"), &format!("{name}.wasm"), wasm(plugin));
         }
 
-        let ((url, books), mut command) = (receiver::start(), node.command(&["run"]));
+        let server = Server::start();
+        sources::configure(&node, &server);
+
+        let (url, books) = receiver::start();
+        let mut command = node.command(&["run", "--webhook-url", &format!("{url}/webhook")]);
+        command.arg("--slurm-job-dir").arg(node.path("jobs"));
         let [sample, export] = [1, scale.samples_per_export].map(|it| format!("{}ms", (scale.sample * it).as_millis()));
         command.args(["--sample-interval", &sample, "--export-interval", &export, "--otlp-endpoint", &url]);
         command.envs([("OTEL_EXPORTER_OTLP_COMPRESSION", "none"), ("OTEL_EXPORTER_OTLP_TIMEOUT", "2000")]);
@@ -79,11 +85,10 @@ impl World {
             command.args(["--only", FEW]);
         }
         let agent = rig::Node::spawn(&mut command);
-        let server = Server::start();
         let (page, scraped, names) = Default::default();
         let mut world =
             Self { agent, scale, tenants, node, server, books, next_pod: Instant::now(), page, scraped, names };
-        for name in ["witness", "swapped", "mapper", "rogue"] {
+        for name in ["witness", "swapped", "mapper", "rogue", "gadget", "scrape"] {
             world.agent.until(name, |it| it.state == State::Running);
         }
         world.until("every GPU to be read", World::is_reading_all);
@@ -96,6 +101,7 @@ impl World {
         for _ in 0..MOST_PODS_AT_ONCE {
             if self.next_pod <= started {
                 self.tenants.turn_over(&mut self.node);
+                sources::turn_over(&self.node, &self.server, self.tenants.count);
                 self.next_pod += self.scale.sample * self.scale.samples_per_export * 2;
             }
         }
@@ -132,11 +138,25 @@ impl World {
     }
 
     pub fn is_reading_all(&self) -> bool {
-        self.sum("hw_gpu_up") == self.scale.gpus as f64 + 1.0
+        self.sum("hw_gpu_up") == self.scale.gpus as f64 + 2.0
     }
 
     pub fn has_gpu_in(&self, state: &str) -> bool {
         samples(&self.page).any(|(name, series, _)| name == "hw_gpu_state" && series.contains(&format!("\"{state}\"")))
+    }
+
+    pub fn verdict(&self) -> serde_json::Value {
+        let reply = get(&self.agent.address, "/node").unwrap().1;
+        serde_json::from_str::<serde_json::Value>(&reply).unwrap()["verdict"].take()
+    }
+
+    pub fn queued_files(&self) -> u64 {
+        files_in(&self.node.path("state/queue"))
+    }
+
+    /// Whether the connections that are made on demand are all open: for metrics, events, the webhook and the kubelet.
+    fn is_connected(&self) -> bool {
+        self.books.lock().connections == 3 && self.tenants.are_shown_in(&self.page)
     }
 
     pub fn plugin(&self, name: &str) -> PluginStatus {
@@ -149,12 +169,14 @@ impl World {
 
     /// Taken while no pod comes or goes, so that every cycle ends in the same state.
     pub fn footprint(&mut self) -> Footprint {
+        self.until("every connection", World::is_connected);
         let look = |_| {
             let ticks = self.agent.ticks("witness", 2 * u64::from(self.scale.samples_per_export)).ticks;
             self.scrape();
             let held = eventually("a look at the agent", || Footprint::of_process(self.agent.agent.pid()));
             let live_series = self.plugins().iter().map(|plugin| plugin.series).sum();
-            Footprint { ticks, live_series, scraped_series: samples(&self.page).count() as u64, ..held }
+            let files = files_in(&self.node.path("state"));
+            Footprint { ticks, files, live_series, scraped_series: samples(&self.page).count() as u64, ..held }
         };
         (0..4).map(look).skip(1).reduce(Footprint::least).unwrap()
     }
@@ -168,7 +190,7 @@ impl World {
         let books = self.books.lock();
         let total = |count: fn(&PluginStatus) -> u64| plugins.iter().map(count).sum::<u64>();
         println!(
-            "{} ticks, {} pods, {} swaps, {} rejections, {} traps, {} exports, {} requests turned away, {} log lines; \
+            "{} ticks, {} pods and as many jobs, {} swaps, {} rejections, {} traps, {} exports, {} requests turned away, {} log lines; \
              {} exported and {} scraped values of counters were compared",
             witness.ticks,
             self.tenants.count,
@@ -183,10 +205,17 @@ impl World {
         );
         assert_eq!(books.counters.falls, [] as [String; 0]);
         assert!(books.counters.compared > 0 && self.scraped.compared > 0 && !log.contains("panicked at host"));
-        for metric in ["k8s_pod_gpu_share", "process_gpu_info", "hw_gpu_xid_errors_total"] {
+        for metric in [
+            "k8s_pod_gpu_share",
+            "process_gpu_info",
+            "hw_gpu_xid_errors_total",
+            "gpu_owner_allocated_time_seconds_total",
+        ] {
             assert!(self.names.contains(metric), "{metric} is not among {:?}", self.names);
         }
-        for plugin in plugins.iter().filter(|it| it.name != "rogue" && it.state != State::Disabled) {
+        for plugin in
+            plugins.iter().filter(|it| !["rogue", "gadget"].contains(&&*it.name) && it.state != State::Disabled)
+        {
             assert_eq!((plugin.state, plugin.traps, plugin.refused), (State::Running, 0, 0), "{plugin:?}");
         }
     }
