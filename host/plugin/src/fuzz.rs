@@ -1,6 +1,7 @@
-//! Targets of `tests/fuzz`: the state directory's files, and source plugins' patterns.
+//! Targets of `tests/fuzz`: the state directory's files, source plugins' patterns, and spreadsheets.
 
 use crate::inputs::Pattern;
+use crate::setting_files::spreadsheet;
 use crate::state_format::{Saved, content, header};
 
 pub fn state_files(data: &[u8]) {
@@ -23,4 +24,9 @@ pub fn patterns(data: &[u8]) {
             assert_eq!(Pattern::parse(&pattern.to_string()).unwrap(), pattern);
         }
     }
+}
+
+pub fn spreadsheets(data: &[u8]) {
+    let rows = spreadsheet::rows(&String::from_utf8_lossy(data)).unwrap_or_default();
+    assert!(rows.iter().all(|row| !row.is_empty() && row.keys().eq(rows[0].keys())));
 }

@@ -1,4 +1,4 @@
-//! Property tests of the state directory's files, and of how a URL is shown.
+//! Property tests of the state directory's files, of spreadsheets, and of how a URL is shown.
 
 use std::fs;
 use std::path::Path;
@@ -75,6 +75,22 @@ proptest! {
         fs::write(&file, &bytes).unwrap();
         prop_assert_eq!((wait(folder.version("one")).unwrap(), wait(folder.state("one")).unwrap()), (None, Some(b"kept".into())));
         prop_assert_eq!(fs::read(file.with_added_extension("damaged")).unwrap(), bytes);
+    }
+
+    #[test]
+    fn what_a_csv_writer_saved_comes_back(
+        rows in vec(["[a-zé]([,;\t\" \na-z]{0,4}[a-z])?"; 2], 1..5),
+        separator in select(&b",;\t"[..]),
+        terminator in select(&[csv::Terminator::CRLF, csv::Terminator::Any(b'\n')][..]),
+    ) {
+        let mut writer = csv::WriterBuilder::new().delimiter(separator).terminator(terminator).from_writer(Vec::new());
+        writer.write_record(["user", "team"]).unwrap();
+        for row in &rows {
+            writer.write_record(row).unwrap();
+        }
+        let read = super::setting_files::spreadsheet::rows(&String::from_utf8(writer.into_inner().unwrap()).unwrap());
+        let cells = |row: &toml::Table| ["user", "team"].map(|key| row[key].as_str().unwrap().to_owned());
+        prop_assert_eq!(read.unwrap().iter().map(cells).collect::<Vec<_>>(), rows);
     }
 
     #[test]

@@ -4,6 +4,11 @@
 
 #[path = "../../../plugins/scrape/src/exposition.rs"]
 mod exposition;
+#[expect(dead_code, reason = "the plugin uses the rest")]
+#[path = "../../../plugins/intel/src/fdinfo.rs"]
+mod fdinfo;
+#[path = "../../../plugins/intel/src/fields.rs"]
+mod fields;
 
 use std::sync::LazyLock;
 
@@ -11,13 +16,15 @@ use gpulse_collect::fuzz::{TARGETS, Target};
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {
     let wanted = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    let state: (&str, Target) = ("state", gpulse_runtime::fuzz::state_files);
-    let pattern: (&str, Target) = ("pattern", gpulse_runtime::fuzz::patterns);
-    let found = TARGETS
-        .iter()
-        .copied()
-        .chain([state, ("queue", gpulse_export::fuzz::queue_files), pattern, ("exposition", scraped_texts)])
-        .find(|(name, _)| *name == wanted);
+    let others: [(&str, Target); 6] = [
+        ("exposition", scraped_texts),
+        ("intel-fdinfo", intel_clients),
+        ("pattern", gpulse_runtime::fuzz::patterns),
+        ("queue", gpulse_export::fuzz::queue_files),
+        ("spreadsheet", gpulse_runtime::fuzz::spreadsheets),
+        ("state", gpulse_runtime::fuzz::state_files),
+    ];
+    let found = TARGETS.iter().copied().chain(others).find(|(name, _)| *name == wanted);
     found.unwrap_or_else(|| panic!("FUZZ_TARGET is `{wanted}`, which is no target")).1
 });
 
@@ -27,6 +34,16 @@ fn scraped_texts(data: &[u8]) {
     assert!(all.iter().all(|series| !series.name.is_empty() && series.labels.is_sorted()));
     let again = String::from_utf8_lossy(data).replace('\n', "\r\n");
     assert_eq!(format!("{:?}", exposition::parse(again.as_bytes(), |_| true).unwrap()), format!("{all:?}"));
+}
+
+/// The lines follow those without which a client is not read at all.
+fn intel_clients(data: &[u8]) {
+    for driver in ["i915", "xe"] {
+        let text = format!("drm-driver:\t{driver}\ndrm-client-id:\t7\n{}", String::from_utf8_lossy(data));
+        let client = fdinfo::Client::parse(&text).unwrap();
+        assert_eq!(client.id, 7);
+        assert!(client.engines.iter().flatten().all(|engine| engine.capacity > 0 && engine.clock != Some(0)));
+    }
 }
 
 #[cfg(feature = "libfuzzer")]

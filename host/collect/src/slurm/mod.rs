@@ -1,6 +1,8 @@
 //! Slurm's jobs: those that the prolog has listed for each GPU, and those that processes are part of.
 
 mod controller;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod gres;
 mod job_files;
 mod jobs;

@@ -43,6 +43,13 @@ proptest! {
     }
 
     #[test]
+    fn any_line_of_squeue_gives_finite_times_and_amounts(
+        fields in vec("(RUNNING|mem=|cpu=|gres/shard=|[-:,G]|[0-9]{1,3}|1e308|nan){0,4}", 8),
+    ) {
+        super::fuzz::texts(format!("7|{}", fields.join("|")).as_bytes());
+    }
+
+    #[test]
     fn no_line_hides_another_job_or_leads_out_of_the_folder(
         noise in vec("(\\.\\./|secret|/|[0-9]{1,40}|\0|\\PC){0,5}", 0..6),
     ) {

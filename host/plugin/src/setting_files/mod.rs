@@ -1,6 +1,6 @@
 //! `[gpulse.files]` in `NAME.toml`: settings whose values are in files of their own, which are watched too.
 
-mod spreadsheet;
+pub(crate) mod spreadsheet;
 
 use std::path::{Path, PathBuf};
 

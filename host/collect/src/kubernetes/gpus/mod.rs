@@ -3,6 +3,8 @@
 //! [`Pod::holds`](super::Pod::holds) lists what a pod has, and [`NodeGpus`] says how much of a card each of those is.
 
 pub mod dra;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod hami;
 mod holds;
 pub mod inventory;
