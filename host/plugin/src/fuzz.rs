@@ -27,6 +27,7 @@ pub fn patterns(data: &[u8]) {
 }
 
 pub fn spreadsheets(data: &[u8]) {
-    let rows = spreadsheet::rows(&String::from_utf8_lossy(data)).unwrap_or_default();
+    let Ok(text) = gpulse_config::decode_text(data) else { return };
+    let rows = spreadsheet::rows(&text).unwrap_or_default();
     assert!(rows.iter().all(|row| !row.is_empty() && row.keys().eq(rows[0].keys())));
 }

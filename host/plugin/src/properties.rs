@@ -88,7 +88,8 @@ proptest! {
         for row in &rows {
             writer.write_record(row).unwrap();
         }
-        let read = super::setting_files::spreadsheet::rows(&String::from_utf8(writer.into_inner().unwrap()).unwrap());
+        let text = gpulse_config::decode_text(&writer.into_inner().unwrap()).unwrap();
+        let read = super::setting_files::spreadsheet::rows(&text);
         let cells = |row: &toml::Table| ["user", "team"].map(|key| row[key].as_str().unwrap().to_owned());
         prop_assert_eq!(read.unwrap().iter().map(cells).collect::<Vec<_>>(), rows);
     }

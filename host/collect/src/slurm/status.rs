@@ -37,14 +37,15 @@ pub fn is_job_id(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.chars().all(|it| it.is_ascii_alphanumeric() || "_+-".contains(it))
 }
 
+/// The bound is far above any time or size, and keeps their products finite.
 pub fn number(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+    text.parse().ok().filter(|number| (0.0..1e15).contains(number))
 }
 
 /// `1:02`, `01:00:02` or `3-01:00:02`.
 fn duration(text: &str) -> Option<f64> {
     let (days, time) = text.split_once('-').unwrap_or(("0", text));
-    Some(number(days)? * 86400.0 + time.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + number(part)?))?)
+    Some(number(days)? * 86400.0 + time.splitn(3, ':').try_fold(0.0, |sum, part| Some(sum * 60.0 + number(part)?))?)
 }
 
 /// `500M` or `1.50G`, in bytes. Without a unit it is mebibytes.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::{MIB, positive};
+use super::{MIB, is_plausible, positive};
 use crate::kubernetes::meta::Labels;
 use crate::kubernetes::pod::{Container, Pod};
 
@@ -29,7 +29,10 @@ pub fn registered(annotations: &Labels) -> Vec<Card> {
         let mut fields = text.split(',');
         Some(Card { id: fields.next()?.into(), count: positive(fields.next()?)?, devmem: positive(fields.next()?)? })
     };
-    serde_json::from_str(register).unwrap_or_else(|_| register.split(':').filter_map(card).collect())
+    let mut cards: Vec<Card> =
+        serde_json::from_str(register).unwrap_or_else(|_| register.split(':').filter_map(card).collect());
+    cards.retain(|card| [card.count, card.devmem].iter().all(|amount| *amount == 0.0 || is_plausible(*amount)));
+    cards
 }
 
 /// Each GPU's UUID and the bytes given of it, from `UUID,TYPE,MIB,CORES:` for each.

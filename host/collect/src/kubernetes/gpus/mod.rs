@@ -19,6 +19,11 @@ pub use partitions::MigProfile;
 
 const MIB: f64 = 1024.0 * 1024.0;
 
+/// Whether a count, a share or a size is one whose products and quotients stay finite. Users write some of them.
+fn is_plausible(number: f64) -> bool {
+    (1e-9..=1e12).contains(&number)
+}
+
 fn positive(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0)
+    text.trim().parse().ok().filter(|number| is_plausible(*number))
 }
