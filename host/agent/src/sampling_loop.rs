@@ -26,6 +26,8 @@ use gpulse_series::{FeedRequest, Snapshot};
 const FRESH: Duration = Duration::from_secs(5);
 /// The longest that any tick waits for its plugins.
 const TICK_TIMEOUT: Duration = Duration::from_secs(5);
+/// By then the agent has done all that it does only once.
+const START_UP: Duration = Duration::from_secs(10);
 
 pub struct Agent {
     pub(crate) sampler: Sampler,
@@ -105,6 +107,7 @@ impl Agent {
 
         let mut latest = None::<(Instant, Arc<Snapshot>)>;
         let mut readers = Vec::new();
+        let mut is_starting = true;
         while !is_stopping {
             let is_wanted = !readers.is_empty() || self.plugins.wants_full_tick();
             self.clock.is_idle = self.plugins.is_idle();
@@ -131,6 +134,9 @@ impl Agent {
                             self.reply(reader, snapshot.clone());
                         }
                         latest = Some((Instant::now(), snapshot));
+                    }
+                    if tick.uptime >= START_UP && std::mem::take(&mut is_starting) {
+                        gpulse_runtime::compile::unmap_startup_code();
                     }
                     // After a tick that overran, the timer would win again and nothing else would be heard.
                     tokio::task::yield_now().await;

@@ -117,7 +117,9 @@ pub fn main() -> ExitCode {
         Command::Plugin(command) => plugin::run(command),
         Command::CompilePlugin { memory, seconds } => gpulse_runtime::compile::child_main(memory, seconds),
         Command::Readings(arguments) => readings::run(&arguments),
-        Command::Driver { arguments } => gpulse_collect::child_main(&arguments),
+        Command::Driver { arguments } => {
+            gpulse_collect::child_main(&arguments, gpulse_runtime::compile::unmap_startup_code)
+        }
     };
     // The error must find room in the log's queue.
     let is_read = stderr::flush();

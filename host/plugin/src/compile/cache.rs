@@ -69,6 +69,23 @@ pub fn return_spare_memory() {
     };
 }
 
+/// Unmaps this program's own code and constants. What is still in use is mapped again from the page cache; the rest, which
+/// only starting needed, no longer counts as the process's memory.
+pub fn unmap_startup_code() {
+    #[cfg(target_os = "linux")]
+    {
+        unsafe extern "C" {
+            static __executable_start: u8;
+            static etext: u8;
+        }
+        let start = &raw const __executable_start;
+        let page = rustix::param::page_size();
+        let length = ((&raw const etext).addr() - start.addr()) / page * page;
+        // SAFETY: the linker puts only read-only segments between these symbols, so every page comes back as it was.
+        unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+    }
+}
+
 impl Cache {
     pub fn new(plugin_dir: Option<PathBuf>) -> Self {
         Self { plugin_dir, unusable: Once::new(), unwritable: Once::new() }

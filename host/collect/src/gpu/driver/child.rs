@@ -29,7 +29,8 @@ struct Arguments {
 }
 
 /// The child's whole life. `arguments` are those after `gpulse driver --`, and standard input is a socket to the agent.
-pub fn child_main(arguments: &[OsString]) -> Result<ExitCode> {
+/// `on_started` is called once the driver is open.
+pub fn child_main(arguments: &[OsString], on_started: fn()) -> Result<ExitCode> {
     let arguments = Arguments::try_parse_from(arguments).context("only the agent runs `gpulse driver`")?;
     let vendor = VENDORS.iter().find(|vendor| vendor.name == arguments.vendor).context("no such vendor")?;
     crash::handle_signals();
@@ -50,6 +51,7 @@ pub fn child_main(arguments: &[OsString]) -> Result<ExitCode> {
         Ok((driver, openers)) => {
             let info = DriverInfo { description: driver.description(), devices: openers.len() };
             reporter.send(&Report::Started(Ok(info)));
+            on_started();
             ReaderPool::serve(socket, reporter, openers)
         }
         Err(unavailable) => {
