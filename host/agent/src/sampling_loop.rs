@@ -136,7 +136,7 @@ impl Agent {
                         latest = Some((Instant::now(), snapshot));
                     }
                     if tick.uptime >= START_UP && std::mem::take(&mut is_starting) {
-                        gpulse_runtime::compile::unmap_startup_code();
+                        gpulse_runtime::compile::return_startup_memory();
                     }
                     // After a tick that overran, the timer would win again and nothing else would be heard.
                     tokio::task::yield_now().await;

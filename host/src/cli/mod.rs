@@ -118,7 +118,7 @@ pub fn main() -> ExitCode {
         Command::CompilePlugin { memory, seconds } => gpulse_runtime::compile::child_main(memory, seconds),
         Command::Readings(arguments) => readings::run(&arguments),
         Command::Driver { arguments } => {
-            gpulse_collect::child_main(&arguments, gpulse_runtime::compile::unmap_startup_code)
+            gpulse_collect::child_main(&arguments, gpulse_runtime::compile::return_startup_memory)
         }
     };
     // The error must find room in the log's queue.

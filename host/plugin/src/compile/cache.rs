@@ -69,9 +69,10 @@ pub fn return_spare_memory() {
     };
 }
 
-/// Unmaps this program's own code and constants. What is still in use is mapped again from the page cache; the rest, which
-/// only starting needed, no longer counts as the process's memory.
-pub fn unmap_startup_code() {
+/// Gives back what only starting needed: free heap, and the mapped pages of this program's code and constants. Those
+/// that are still in use are mapped again from the page cache.
+pub fn return_startup_memory() {
+    return_spare_memory();
     #[cfg(target_os = "linux")]
     {
         unsafe extern "C" {

@@ -19,7 +19,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use self::cache::Cache;
-pub use self::cache::{share_one_heap, unmap_startup_code};
+pub use self::cache::{return_startup_memory, share_one_heap};
 pub use self::child::child_main;
 use self::precompiled::Precompiled;
 pub use self::precompiled::precompile;
