@@ -18,7 +18,7 @@ fn a_simulated_day_leaves_memory_flat() {
         gpulse(&["run", "--log-level=error", "--replay"]).arg(&recording).stdout(Stdio::null()).spawn().unwrap();
     let mut footprints = Vec::new();
     while replay.try_wait().unwrap().is_none() {
-        footprints.extend(Footprint::of_process(replay.id()).filter(|it| it.children == 0));
+        footprints.extend(Footprint::of_process(replay.id(), 0).filter(|it| it.children == 0));
         std::thread::sleep(Duration::from_millis(100));
     }
     assert!(replay.wait().unwrap().success());

@@ -13,6 +13,7 @@ pub struct Footprint {
     pub children_memory: u64,
     pub mappings: u64,
     pub descriptors: u64,
+    /// Without those to the receiver, whose number depends on whether two requests ever overlapped.
     pub sockets: u64,
     pub threads: u64,
     /// Those of the pool for blocking work, which end when they have been idle for ten seconds. They are counted apart.
@@ -30,16 +31,20 @@ impl Footprint {
                                pooled  children  files  live series  scraped";
 
     /// `None` if a process ended while it was looked at.
-    pub fn of_process(pid: u32) -> Option<Self> {
+    pub fn of_process(pid: u32, receiver_port: u16) -> Option<Self> {
         let agent = Process::new(pid.cast_signed()).ok()?;
         let memory = agent.status().ok()?.rssanon?;
         let mappings = agent.maps().ok()?.len() as u64;
         let mut total = Self { memory, mappings, ..Self::default() };
+        let connections = agent.tcp().ok()?.into_iter().filter(|it| it.remote_address.port() == receiver_port);
+        let to_receiver: Vec<u64> = connections.map(|connection| connection.inode).collect();
         let mut count = |process: &Process| {
             let status = process.status().ok()?;
             for descriptor in process.fd().into_iter().flatten().flatten() {
-                let is_socket = matches!(descriptor.target, FDTarget::Socket(_));
-                *if is_socket { &mut total.sockets } else { &mut total.descriptors } += 1;
+                match descriptor.target {
+                    FDTarget::Socket(inode) => total.sockets += u64::from(!to_receiver.contains(&inode)),
+                    _ => total.descriptors += 1,
+                }
             }
             total.threads += status.threads;
             if process.pid != agent.pid {

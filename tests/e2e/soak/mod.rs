@@ -28,7 +28,8 @@ fn soak(scale: Scale, ticks: u64, warm_up: Duration, least: usize) -> Vec<Footpr
         world.cycle(cycle);
         let footprint = world.footprint();
         println!("{:>7} {footprint}", started.elapsed().as_secs());
-        assert!(footprint.pooled <= 24, "the pool of threads has grown to {}", footprint.pooled);
+        // Loading takes up to three for each plugin, and with source plugins that read on every sample none is ever idle.
+        assert!(footprint.pooled <= 64, "the pool of threads has grown to {}", footprint.pooled);
         if cycle > 0 && started.elapsed() > warm_up {
             footprints.push(footprint);
         }

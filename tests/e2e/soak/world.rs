@@ -45,6 +45,7 @@ pub struct World {
     pub node: Node,
     pub server: Server,
     pub books: Arc<Mutex<Books>>,
+    receiver_port: u16,
     next_pod: Instant,
     /// The latest scrape, and the counters of those before it.
     page: String,
@@ -85,9 +86,21 @@ impl World {
             command.args(["--only", FEW]);
         }
         let agent = rig::Node::spawn(&mut command);
+        let receiver_port = url.rsplit(':').next().unwrap().parse().unwrap();
         let (page, scraped, names) = Default::default();
-        let mut world =
-            Self { agent, scale, tenants, node, server, books, next_pod: Instant::now(), page, scraped, names };
+        let mut world = Self {
+            agent,
+            scale,
+            tenants,
+            node,
+            server,
+            books,
+            receiver_port,
+            next_pod: Instant::now(),
+            page,
+            scraped,
+            names,
+        };
         for name in ["witness", "swapped", "mapper", "rogue", "gadget", "scrape"] {
             world.agent.until(name, |it| it.state == State::Running);
         }
@@ -154,9 +167,9 @@ impl World {
         files_in(&self.node.path("state/queue"))
     }
 
-    /// Whether the connections that are made on demand are all open: for metrics, events, the webhook and the kubelet.
+    /// Whether the kubelet's connection is back, and the receiver has at most one each for metrics, events and the webhook.
     fn is_connected(&self) -> bool {
-        self.books.lock().connections == 3 && self.tenants.are_shown_in(&self.page)
+        self.books.lock().connections <= 3 && self.tenants.are_shown_in(&self.page)
     }
 
     pub fn plugin(&self, name: &str) -> PluginStatus {
@@ -173,7 +186,8 @@ impl World {
         let look = |_| {
             let ticks = self.agent.ticks("witness", 2 * u64::from(self.scale.samples_per_export)).ticks;
             self.scrape();
-            let held = eventually("a look at the agent", || Footprint::of_process(self.agent.agent.pid()));
+            let held =
+                eventually("a look at the agent", || Footprint::of_process(self.agent.agent.pid(), self.receiver_port));
             let live_series = self.plugins().iter().map(|plugin| plugin.series).sum();
             let files = files_in(&self.node.path("state"));
             Footprint { ticks, files, live_series, scraped_series: samples(&self.page).count() as u64, ..held }
