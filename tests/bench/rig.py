@@ -52,7 +52,9 @@ def measure(subjects: Sequence[Running], seconds: float) -> list[Cost]:
     for subject, (first, earlier) in zip(subjects, before, strict=True):
         last, calls = usage(subject.process.pid), subject.node.calls()
         span = last.at - first.at
-        rates = {name: (count - earlier.get(name, 0)) / span / max(subject.node.gpus, 1) for name, count in calls.items()}
+        rates = {
+            name: (count - earlier.get(name, 0)) / span / max(subject.node.gpus, 1) for name, count in calls.items()
+        }
         cpu, wakeups = (last.cpu - first.cpu) * 1000 / span, (last.wakeups - first.wakeups) / span
         costs.append(Cost(cpu, max(first.pss, last.pss), last.threads, wakeups, {k: v for k, v in rates.items() if v}))
     return costs

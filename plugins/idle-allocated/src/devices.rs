@@ -25,7 +25,8 @@ impl Device {
     /// Whether its own utilization does not say what each holder does, or soon may not.
     pub fn needs_process_utilization(&self) -> bool {
         let has_all = self.holding.sole().is_some_and(|holder| holder.weight >= self.share - 1e-9);
-        !self.holding.holders.is_empty() && !(has_all && self.utilization.is_some())
+        let speaks_for_holder = has_all && self.utilization.is_some();
+        !(self.holding.holders.is_empty() || speaks_for_holder)
     }
 
     /// How much of an allocation on its GPU lies on this device, from 0 to 1.
