@@ -88,6 +88,8 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    // Before any thread, the log's included.
+    gpulse_runtime::compile::share_one_heap();
     let command = parse();
     match command {
         // `exec` and its companions each have their own use for the signals that they inherit.

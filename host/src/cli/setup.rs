@@ -23,7 +23,6 @@ pub fn prepare(flags: &Flags<Settings>) -> Result<Settings> {
 }
 
 pub fn prepare_in(flags: &Flags<Settings>, environment: Environment) -> Result<Settings> {
-    gpulse_runtime::compile::share_one_heap();
     let settings = Settings::load(flags, environment)?;
     log::start(settings.logging);
     for warning in &settings.warnings {

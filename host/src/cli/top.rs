@@ -58,7 +58,6 @@ fn interval(text: &str) -> Result<Duration> {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     // No log is started, since it would write over the view. That shows what is wrong.
-    gpulse_runtime::compile::share_one_heap();
     let settings = Settings::load(&arguments.flags, Environment::of_process())?;
     let term = settings.environment.get("TERM");
     let is_live = !arguments.once && gpulse_top::is_interactive(term);
