@@ -54,12 +54,12 @@ fn a_short_soak_leaves_nothing_behind_and_no_counter_goes_backwards() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour; `make soak` runs it"]
+#[ignore = "takes twenty minutes; `make soak` runs it"]
 fn a_day_s_ticks_leave_everything_flat() {
     let ticks = std::env::var("GPULSE_SOAK_TICKS").map_or(86_400, |ticks| ticks.parse().unwrap());
     let scale = Scale { gpus: 8, sample: Duration::from_millis(10), samples_per_export: 60, is_whole: true };
-    // The store keeps an ended series for five minutes, so it fills for that long.
-    let footprints = soak(scale, ticks, Duration::from_secs(360), 9);
+    // The last thing to fill is the journal of 1,000 events.
+    let footprints = soak(scale, ticks, Duration::from_secs(900), 9);
     assert_flat("KiB of memory", &footprints, |it| it.memory, 1024);
     assert_flat("KiB of the children's memory", &footprints, |it| it.children_memory, 512);
     assert_flat("files in the state directory", &footprints, |it| it.files, 0);
