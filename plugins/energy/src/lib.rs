@@ -78,7 +78,6 @@ impl Energy {
         idle: &IdleSeconds,
         tick: &Tick,
     ) -> bool {
-        let labels = self.gpu.of(gpu);
         let seconds = tick.elapsed().as_secs_f64();
         let is_observed = tick.observed().is_some();
         let power = gpu.get(self.power);
@@ -103,6 +102,7 @@ impl Energy {
         }
         let is_steady = windows.add(seconds, power, spans_gap, parts);
         if let Some(used) = used {
+            let labels = self.gpu.of(gpu);
             let mut resting = memory.resting_watts.remove(&gpu.id());
             let source = if meter.has_counter() { "counter" } else { "power" };
             self.total.add(&labels.and("hw.type", "gpu").with("gpu.energy.source", source), used.joules);

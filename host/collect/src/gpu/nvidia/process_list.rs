@@ -1,5 +1,8 @@
 //! The calls that fill a list of processes. A list can grow between asking for its size and fetching it.
 
+use std::time::Duration;
+
+use gpulse_model::Timestamp;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper_sys::bindings::nvmlProcessUtilizationSample_t;
 
@@ -91,6 +94,11 @@ fn halves(word: u64) -> (u32, u32) {
 fn is_wide(words: &[u64], count: usize) -> bool {
     let overran = words[count * USUAL / 8..count * WIDE / 8].iter().any(|word| *word != 0);
     count > 1 && (overran || halves(words[USUAL / 8]).0 == 0)
+}
+
+/// The start of the last `window` as the driver stamps its samples: in microseconds, by the wall clock as it is set now.
+pub fn start_of(window: Duration) -> u64 {
+    Timestamp::now().0.saturating_sub(window.as_nanos() as u64) / 1000
 }
 
 /// The samples of the processes that did any work after `since`, in microseconds of Unix time.

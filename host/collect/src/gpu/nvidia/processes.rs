@@ -15,7 +15,7 @@ use super::process_usage::{Role, Usages};
 use super::units::plain;
 use crate::gpu::backend::GpuProcess;
 use gpulse_model::catalogue::process;
-use gpulse_model::{Absence, ColumnSet, Timestamp};
+use gpulse_model::{Absence, ColumnSet};
 
 /// The driver samples processes about once a second, so in a shorter window a busy one could seem idle.
 const SHORTEST_WINDOW: Duration = Duration::from_secs(2);
@@ -88,8 +88,8 @@ impl Processes {
     fn usage(&mut self, gpu: &Gpu, mig: &Mig, pass: &mut ReadPass) -> Result<Vec<Usage>, Absence> {
         // The driver stamps its samples with the wall clock, which can have been set since the reading before.
         let window = self.usage_read.replace(Instant::now()).map(|read| read.elapsed()).unwrap_or_default();
-        let since = Timestamp::now().0.saturating_sub(window.max(SHORTEST_WINDOW).as_nanos() as u64);
-        match pass.ask(&mut self.usage, || process_list::utilization(gpu, since / 1000)) {
+        let since = process_list::start_of(window.max(SHORTEST_WINDOW));
+        match pass.ask(&mut self.usage, || process_list::utilization(gpu, since)) {
             Err(Absence::Unsupported) if mig.enabled == Ok(true) => {
                 Err(Absence::because("NVML has no utilization by process while MIG is on"))
             }

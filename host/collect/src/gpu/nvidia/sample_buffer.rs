@@ -11,11 +11,11 @@ use nvml_wrapper_sys::bindings::*;
 
 use super::calls::Gpu;
 use super::errors::{NvmlResult, is_refusal};
-use super::process_list::fetch_all;
+use super::process_list::{fetch_all, start_of};
 use super::query::{Query, one};
 use super::units::{Number, percent};
+use gpulse_model::Column;
 use gpulse_model::catalogue::gpu::{UTILIZATION, UTILIZATION_MEMORY};
-use gpulse_model::{Column, Timestamp};
 
 pub fn queries() -> [Query; 2] {
     [
@@ -39,8 +39,7 @@ fn query(column: Column, kind: nvmlSamplingType_t) -> Query {
 
 /// `NotFound` if the driver has no sample in the last `window`.
 fn mean(gpu: &Gpu, kind: nvmlSamplingType_t, window: Duration) -> NvmlResult<Number> {
-    // The driver stamps its samples with the wall clock, in microseconds.
-    let since = Timestamp::now().0.saturating_sub(window.as_nanos() as u64) / 1000;
+    let since = start_of(window);
     // SAFETY: the struct holds only numbers.
     let blank: nvmlSample_t = unsafe { zeroed() };
     let (room, count) = fetch_all(blank, |count, room| {
