@@ -10,6 +10,9 @@ use gpulse_model::catalogue::Pace;
 use gpulse_model::{Column, TableKind};
 use gpulse_series::Declaration;
 
+/// In seconds. NVIDIA's driver keeps the processes' utilization for no longer.
+const LONGEST_SLOW: f64 = 10.0;
+
 /// The number of samples from one reading to the next. The shorter period is the lesser.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(u64);
@@ -19,10 +22,10 @@ impl Period {
     /// On full ticks only.
     pub const FULL: Self = Self(u64::MAX);
 
-    pub(super) fn of_pace(pace: Pace) -> Self {
+    pub(super) fn of_pace(pace: Pace, sample_interval: Duration) -> Self {
         match pace {
             Pace::Sample => Self::SAMPLE,
-            Pace::Slow => Self(10),
+            Pace::Slow => Self::of_seconds(LONGEST_SLOW, sample_interval).min(Self(10)),
             Pace::Always | Pace::Full => Self::FULL,
         }
     }

@@ -103,8 +103,8 @@ impl Efficiency {
 
 impl Derive for Efficiency {
     fn describe(manifest: &Manifest) -> Result<()> {
-        let every = "How often the profiling counters, the clock and the processes are read. Unset, it is every tenth \
-                     sample, and every sample of a recording.";
+        let every = "How often the profiling counters, the clock and the processes are read. Unset, it is the slow \
+                     pace, and every sample of a recording.";
         manifest.setting(Setting::new("every", None::<Duration>, every))?;
         manifest.setting(RatedClocks::setting())?;
         for (name, minutes, about) in [

@@ -23,12 +23,13 @@ pub enum Period {
 }
 
 impl Period {
-    /// Every tenth sample: on the same ticks as the process lists and the health readings are by default.
+    /// Every tenth sample, and at least every 10 s: on the same ticks as the process lists and the health readings are
+    /// by default.
     pub fn slow() -> Result<Self> {
         let resource = Table::open("resource")?;
         let interval = resource.number("sample.interval")?;
         let seconds = resource.rows().next().and_then(|row| row.get(interval)).ok_or("no sample interval")?;
-        Ok(Self::Every(Duration::from_secs_f64(seconds * 10.0)))
+        Ok(Self::Every(Duration::from_secs_f64(seconds.min(1.0) * 10.0)))
     }
 
     fn options(period: Option<Self>) -> Vec<(String, Value)> {

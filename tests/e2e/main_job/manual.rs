@@ -21,7 +21,7 @@ A missing reading is absent: never 0, never the last value. Only the columns tha
 |---|---|
 | always | On every tick. It costs no driver call. |
 | sample | On every sample: once a second by default. |
-| slow | On every tenth sample. |
+| slow | On every tenth sample, and at least every 10 s if samples are that frequent. |
 | full | On full ticks, which precede each export and any scrape whose data is over 5 s old. |
 
 A *sensitive* column needs a [grant](security.md).

@@ -63,6 +63,19 @@ fn a_second_owner_has_energy_and_each_process_s_work_read_in_every_window() {
     wait_for(&node, ENERGY, 3);
 }
 
+/// NVIDIA's `ctrl2080perf.h` says that the driver's queue of samples wraps around after 10 s.
+#[test]
+fn with_rare_samples_the_sharers_work_is_read_before_the_driver_forgets_it() {
+    let mut node = Node::new([Card::h100().without("process")]);
+    node.process(700, Owner::Alice, 'R', "train");
+    node.process(701, Owner::Bob, 'R', "train");
+    node.fake.gpu(0, |gpu| gpu.process(700, "C", 1024, 10).process(701, "C", 1024, 80));
+    let _running = node.run(&["--only", "energy", "--sample-interval", "6s", "--export-interval", "1h"]);
+    wait_for(&node, BY_PROCESS, 3);
+    let samples = node.fake.calls("nvmlEventSetWait_v2");
+    assert!(samples < 10, "three readings took {samples} samples");
+}
+
 #[test]
 fn a_reset_that_is_seen_late_does_not_cure_the_xid_after_it() {
     let (mut node, running) = start(&Receiver::start());

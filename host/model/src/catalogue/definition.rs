@@ -74,7 +74,7 @@ pub enum Pace {
     Always,
     /// Every sample: once a second by default.
     Sample,
-    /// Every tenth sample.
+    /// Every tenth sample, and at least every 10 s.
     Slow,
     /// On full ticks only.
     Full,

@@ -15,9 +15,10 @@ columns! { PROCESS;
     KIND = D::text("kind", Slow);
     /// The memory that the process holds on this GPU.
     MEMORY_USED = D::number("memory.used", Bytes, Slow);
-    /// The share of time in which the GPU ran this process's work, since the previous reading. For a ROCm compute
-    /// process it is the share of compute units that it occupies at the moment of reading. It is absent, not 0,
-    /// where the driver does not say whose work it ran, as for MPS clients.
+    /// The share of time in which the GPU ran this process's work, since the previous reading. NVIDIA's driver
+    /// remembers only about the last 10 s. For a ROCm compute process it is the share of compute units that it occupies
+    /// at the moment of reading. It is absent, not 0, where the driver does not say whose work it ran, as for MPS
+    /// clients.
     UTILIZATION = D::number("utilization", Ratio, Slow);
     /// The process's use of the video encoders.
     UTILIZATION_ENCODER = D::number("utilization.encoder", Ratio, Slow);

@@ -141,7 +141,8 @@ impl Guest {
     fn open_column(&mut self, table: usize, name: String, options: Pairs) -> Result<u32, String> {
         let table = self.tables.0.get_mut(table).and_then(Option::as_mut).ok_or("the table is closed")?;
         let options = Options::new(options, &["period", "integral"])?;
-        let period = options.period(self.version.platform.sample_interval)?;
+        let sample_interval = self.version.platform.sample_interval;
+        let period = options.period(sample_interval)?;
         let is_integral = options.flag("integral")?;
         if name.len() > 512 || table.columns.len() >= MOST_COLUMNS {
             return Err(format!("a table can have {MOST_COLUMNS} columns open, with names of up to 512 bytes"));
@@ -158,7 +159,7 @@ impl Guest {
                     self.version.name
                 ));
             }
-            opened.period = period.unwrap_or(Period::of_pace(column.definition().pace));
+            opened.period = period.unwrap_or(Period::of_pace(column.definition().pace, sample_interval));
         }
         // An integral needs a reading on each of the plugin's ticks.
         if is_integral && opened.period == Period::FULL {
