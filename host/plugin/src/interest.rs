@@ -53,6 +53,8 @@ pub struct Interest {
     pub columns: BTreeMap<Column, Period>,
     /// The columns that it opened by name.
     pub opened: BTreeSet<Column>,
+    /// Those of them that keep their period, however often other plugins read its metrics.
+    pub pinned: BTreeSet<Column>,
     /// The patterns of the metrics that it reads.
     pub metrics: Vec<(WildMatch, Period)>,
     /// How often it wants a tick regardless.
@@ -65,6 +67,7 @@ impl Default for Interest {
         Self {
             columns: BTreeMap::new(),
             opened: BTreeSet::new(),
+            pinned: BTreeSet::new(),
             metrics: Vec::new(),
             wake: Period::FULL,
             declarations: Arc::default(),
@@ -75,6 +78,12 @@ impl Default for Interest {
 impl Interest {
     pub(super) fn add(&mut self, column: Column, period: Period) {
         self.columns.entry(column).and_modify(|known| *known = period.min(*known)).or_insert(period);
+    }
+
+    /// Each column with its period, while other plugins read its metrics at the period `driven`.
+    pub fn periods(&self, driven: Period) -> impl Iterator<Item = (Column, Period)> {
+        let period = move |column, own: Period| if self.pinned.contains(column) { own } else { own.min(driven) };
+        self.columns.iter().map(move |(column, own)| (*column, period(column, *own)))
     }
 
     pub fn reads_events(&self) -> bool {

@@ -24,8 +24,12 @@ pub struct OnDemand {
 impl OnDemand {
     /// While needed it is read at `period`, and then for `linger` more periods, as needs come in runs.
     pub fn open(table: &Table, name: &str, period: Period, linger: u32) -> Result<Self> {
+        Self::of(table.at(Period::Full).number(name)?, table, name, period, linger)
+    }
+
+    fn of(column: Number, table: &Table, name: &str, period: Period, linger: u32) -> Result<Self> {
         let mut opened = Self {
-            column: table.at(Period::Full).number(name)?,
+            column,
             table: table.clone(),
             name: name.into(),
             period,
@@ -39,9 +43,10 @@ impl OnDemand {
     }
 
     /// The `utilization` of the `process` table. It takes NVML five times as long as the GPU's own, which says the same
-    /// as long as the GPU has one holder.
+    /// as long as the GPU has one holder. So a reader of this plugin's metrics is no reason to read it.
     pub fn process_utilization(processes: &Table, period: Period) -> Result<Self> {
-        Self::open(processes, "utilization", period, 60)
+        let name = "utilization";
+        Self::of(processes.at(Period::Full).pinned_number(name)?, processes, name, period, 60)
     }
 
     pub fn get(&self, row: &Row) -> Option<f64> {

@@ -178,6 +178,12 @@ impl Table {
         self.column_with(name, Some(option)).map(|handle| self.adopt_number(handle))
     }
 
+    /// Opens a column of numbers that keeps its period when other plugins read this one's metrics more often.
+    pub(crate) fn pinned_number(&self, name: &str) -> Result<Number> {
+        let option = ("pinned".into(), Value::Boolean(true));
+        self.column_with(name, Some(option)).map(|handle| self.adopt_number(handle))
+    }
+
     fn adopt_number(&self, handle: Handle) -> Number {
         let mut numbers = self.opened.numbers.borrow_mut();
         Number { handle, position: position_in(&mut numbers, handle.id) }

@@ -16,6 +16,8 @@ fn start(receiver: &Receiver) -> (Node, Running) {
     node.process(700, Owner::Alice, 'R', "train");
     node.process(701, Owner::Bob, 'R', "train");
     node.fake.gpu(0, |gpu| gpu.process(700, "C", 1024, 10));
+    // With a price, `energy` reads a metric of `idle-allocated` in every window.
+    node.configure("energy", "price_per_gpu_hour = 2.5");
     let flags = ["--only", "energy,efficiency,health,idle-allocated", "--export-interval", "1h", "--otlp-endpoint"];
     let running = node.run(&[&flags[..], &[&receiver.url()]].concat());
     running.until("every plugin", |metrics| {

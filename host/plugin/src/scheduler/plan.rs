@@ -19,7 +19,7 @@ pub struct Plan {
 pub struct Schedule {
     /// The periods at which it is due, the shortest first.
     pub periods: Vec<Period>,
-    /// How often other plugins read its metrics. All of its columns are read at least that often.
+    /// How often other plugins read its metrics. Its columns are read at least that often, unless pinned.
     pub driven: Period,
 }
 
@@ -80,13 +80,13 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Has the columns of `interest` read at their own periods, and at least at `slowest`.
-    pub fn add_demand(&mut self, interest: &Interest, slowest: Period) {
-        for (column, period) in interest.columns.iter().filter(|(column, _)| column.table != TableKind::RESOURCE) {
+    /// Has the columns of `interest` read, while other plugins read its metrics at the period `driven`.
+    pub fn add_demand(&mut self, interest: &Interest, driven: Period) {
+        for (column, period) in interest.periods(driven).filter(|(column, _)| column.table != TableKind::RESOURCE) {
             // Events come with every sample, so asking for them is asking for samples, and for the GPUs' states in them.
             let is_event = column.table == TableKind::EVENT;
-            let demand = self.demand.entry(if is_event { Period::SAMPLE } else { slowest.min(*period) }).or_default();
-            demand.insert(*column);
+            let demand = self.demand.entry(if is_event { Period::SAMPLE } else { period }).or_default();
+            demand.insert(column);
             if is_event {
                 demand.insert(gpu::STATE);
             }

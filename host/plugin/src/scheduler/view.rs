@@ -28,15 +28,14 @@ impl View {
         let is_reread = Self::is_reread(interest, sample);
         let is_due = |period: Period| period.is_due(tick.places.0, tick.places.1);
         let [mut opened, mut due, mut held] = std::array::from_fn(|_| ColumnSet::default());
-        for (&column, &own) in &interest.columns {
+        for (column, period) in interest.periods(driven) {
             if matches!(column.table, TableKind::RESOURCE | TableKind::EVENT) {
                 continue;
             }
-            let period = own.min(driven);
             opened.insert(column);
             if period != Period::FULL {
                 held.insert(column);
-                if is_reread || is_due(period) || is_due(own) {
+                if is_reread || is_due(period) || is_due(interest.columns[&column]) {
                     due.insert(column);
                 }
             }

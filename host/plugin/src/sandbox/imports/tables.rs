@@ -40,6 +40,8 @@ struct OpenColumn {
     period: Period,
     /// Whether each cell is multiplied by the seconds since the plugin's previous tick.
     is_integral: bool,
+    /// Whether it keeps its period when other plugins read this one's metrics more often.
+    is_pinned: bool,
 }
 
 enum Cells {
@@ -140,15 +142,16 @@ impl Guest {
 
     fn open_column(&mut self, table: usize, name: String, options: Pairs) -> Result<u32, String> {
         let table = self.tables.0.get_mut(table).and_then(Option::as_mut).ok_or("the table is closed")?;
-        let options = Options::new(options, &["period", "integral"])?;
+        let options = Options::new(options, &["period", "integral", "pinned"])?;
         let sample_interval = self.version.platform.sample_interval;
         let period = options.period(sample_interval)?;
         let is_integral = options.flag("integral")?;
+        let is_pinned = options.flag("pinned")?;
         if name.len() > 512 || table.columns.len() >= MOST_COLUMNS {
             return Err(format!("a table can have {MOST_COLUMNS} columns open, with names of up to 512 bytes"));
         }
         let cells = table.rows.cells(&name)?;
-        let mut opened = OpenColumn { cells, name, period: period.unwrap_or(Period::FULL), is_integral };
+        let mut opened = OpenColumn { cells, name, period: period.unwrap_or(Period::FULL), is_integral, is_pinned };
         if is_integral && !opened.is_number() {
             return Err(format!("`{}` is not a number column, so it has no integral", opened.name));
         }
@@ -165,7 +168,9 @@ impl Guest {
         if is_integral && opened.period == Period::FULL {
             opened.period = Period::SAMPLE;
         }
-        let is_same = |known: &OpenColumn| known.name == opened.name && known.is_integral == is_integral;
+        let is_same = |known: &OpenColumn| {
+            known.name == opened.name && (known.is_integral, known.is_pinned) == (is_integral, is_pinned)
+        };
         let id = table.columns.iter().position(is_same).unwrap_or(table.columns.len());
         match table.columns.get_mut(id) {
             Some(known) if known.period <= opened.period => return Ok(id as u32),
@@ -194,9 +199,15 @@ impl Guest {
                         .push((pattern.clone(), columns.iter().map(|it| it.period).fold(*period, Ord::min)));
                 }
             }
-            for (column, period) in columns.iter().filter_map(|opened| Some((opened.catalogued()?, opened.period))) {
+            for (column, opened) in columns.iter().filter_map(|opened| Some((opened.catalogued()?, opened))) {
+                let period = opened.period;
                 interest.add(column, period);
-                interest.opened.insert(column);
+                let is_first = interest.opened.insert(column);
+                if !opened.is_pinned {
+                    interest.pinned.remove(&column);
+                } else if is_first {
+                    interest.pinned.insert(column);
+                }
                 if let Shape::Link(target) = column.definition().shape {
                     rows_of(target).for_each(|column| interest.add(column, period));
                 }
