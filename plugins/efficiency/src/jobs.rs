@@ -7,12 +7,20 @@ use gpulse_plugin::{Interval, Owner, Readout};
 
 use crate::owners::OwnerRecords;
 
+/// For so many seconds an end is repeated, as the host repeats a scheduler's.
+const ENDED_FOR: f64 = 120.0;
+
+/// By owner and start: the end, and whether it is final.
+type Runs = BTreeMap<(Owner, i64), (f64, bool)>;
+
 pub struct JobSeries {
     node: Option<String>,
     end: Gauge,
     jobs: Table,
     ids: [Text; 2],
     resources: Readout,
+    /// Of the owners for which no scheduler gives times.
+    untimed: Runs,
 }
 
 impl JobSeries {
@@ -44,23 +52,31 @@ impl JobSeries {
             ids: [jobs.text("display_id")?, jobs.text("id")?],
             jobs,
             resources,
+            untimed: Runs::new(),
         })
     }
 
+    /// Call it at the end of every window, since an owner can come and go between two exports.
+    pub fn follow<'a>(&mut self, intervals: impl Iterator<Item = &'a Interval>, seen: &OwnerRecords, now: f64) {
+        for (_, has_ended) in self.untimed.values_mut() {
+            *has_ended = true;
+        }
+        for (owner, record) in seen.iter().filter(|(it, _)| matches!(it.get("gpu.owner.kind"), Some("job" | "pod"))) {
+            self.untimed.insert((owner.clone(), record.start.round() as i64), (now - record.absence, false));
+        }
+        for interval in intervals {
+            self.untimed.retain(|(owner, _), _| *owner != interval.tenant.owner);
+        }
+    }
+
     /// Times are the scheduler's where it gives `intervals`, and else those at which the owner was seen.
-    pub fn record<'a>(&self, intervals: impl Iterator<Item = &'a Interval>, seen: &'a OwnerRecords, now: f64) {
-        // By owner and start: the end, and whether it is final.
-        let mut runs = BTreeMap::<(&Owner, i64), (f64, bool)>::new();
+    pub fn record<'a>(&mut self, intervals: impl Iterator<Item = &'a Interval>, now: f64) {
+        let mut runs = self.untimed.clone();
+        self.untimed.retain(|_, (end, _)| now - *end < ENDED_FOR);
         for Interval { tenant, times, .. } in intervals {
             let end = if times.has_ended { times.start + times.held + times.suspended } else { now };
-            let run = runs.entry((&tenant.owner, times.start.round() as i64)).or_insert((end, true));
+            let run = runs.entry((tenant.owner.clone(), times.start.round() as i64)).or_insert((end, true));
             *run = (run.0.max(end), run.1 && times.has_ended);
-        }
-        for (owner, record) in seen {
-            let is_scheduled = matches!(owner.get("gpu.owner.kind"), Some("job" | "pod"));
-            if is_scheduled && runs.keys().all(|(timed, _)| *timed != owner) {
-                runs.insert((owner, record.start.round() as i64), (now - record.absence, false));
-            }
         }
         for ((owner, start), (end, has_ended)) in runs {
             let labels =

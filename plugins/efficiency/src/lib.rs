@@ -90,9 +90,10 @@ impl Efficiency {
         }
         let now = tick.time().as_secs_f64();
         self.owners.record(all_holds, !gpus.is_empty(), &mut memory.owners, span, now);
+        let intervals = rows.flat_map(|gpu| self.shares.intervals.on(gpu.id()));
+        self.jobs.follow(intervals.clone(), &memory.owners, now);
         if tick.is_full() {
-            let intervals = rows.flat_map(|gpu| self.shares.intervals.on(gpu.id()));
-            self.jobs.record(intervals, &memory.owners, now);
+            self.jobs.record(intervals, now);
         }
         if memory.devices.values().any(|record| record.suspected >= SUSPECT_AFTER) {
             self.devices.read_pcie()?;

@@ -150,3 +150,19 @@ fn between_two_readings_the_memory_follows_the_processes() {
     node.wait(10);
     assert_eq!(node.host.value("gpu.memory.peak", &[]), None);
 }
+
+#[test]
+fn a_job_without_times_that_ends_between_two_exports_has_its_end_exported() {
+    let mut node = Node::new(1);
+    let start = node.host.time().as_secs_f64();
+    node.run(&[FP32], 30);
+    node.host.remove_row("allocation", 1041);
+    for _ in 0..20 {
+        node.host.try_tick(10.0, false, false).unwrap();
+    }
+    let end = |node: &Node| node.host.value("gpu.owner.end.time", &[JOB[0], ("gpu.owner.state", "ended")]);
+    node.wait(10);
+    assert_eq!(end(&node), Some(start + 30.0));
+    node.wait(10);
+    assert_eq!(end(&node), None);
+}
