@@ -59,12 +59,13 @@ pub async fn examine(settings: &Settings) -> Result<Report> {
         health.add(fault);
     }
     let gpus = rows.iter().filter(|row| row.table == TableKind::GPU).map(Gpu::new).collect();
+    let orphans = agent.plugins.orphans().map(|(file, why)| Finding::problem(file, "it is ignored", why));
     Ok(Report {
         simulated: settings.identity.is_simulated,
         node,
         gpus,
         health: health.findings(settings.act.fail_on),
-        plugins: statuses.plugins().iter().map(plugin).collect(),
+        plugins: statuses.plugins().iter().map(plugin).chain(orphans).collect(),
         export,
         store: Vec::new(),
     })

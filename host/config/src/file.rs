@@ -10,8 +10,8 @@ use super::input::read_text_once;
 use super::key::{Key, Shape};
 use super::{LARGEST_TOML, nearest, parse_toml};
 
-/// Each setting in the file at `path`, by its key's name.
-pub fn read(path: &Path, keys: &[Key]) -> Result<Vec<(String, String)>> {
+/// Each setting in the file at `path`, by its key's name. It adds to the `warnings`.
+pub fn read(path: &Path, keys: &[Key], warnings: &mut Vec<String>) -> Result<Vec<(String, String)>> {
     let table = parse_toml(&read_text_once(path, LARGEST_TOML)?)?;
     let keys = || keys.iter().filter(|key| key.name != "config" && key.has_flag);
     let mut settings: Vec<(String, String)> = Vec::new();
@@ -21,11 +21,21 @@ pub fn read(path: &Path, keys: &[Key]) -> Result<Vec<(String, String)>> {
             let inner = value.as_table().and_then(|table| table.keys().next());
             let word = inner.map_or_else(|| name.to_owned(), |inner| format!("{name}-{inner}"));
             let nearest = nearest(&word, keys().map(|key| key.name.as_str())).unwrap_or_default();
-            let flat = if inner.is_some() { ", and it stands under no [section]" } else { "" };
-            bail!("unknown key `{written}`; the nearest valid one is `{nearest}`{flat}");
+            let hint = match inner {
+                Some(_) => ", and it stands under no [section]",
+                None => ". A plugin's settings go in its own NAME.toml",
+            };
+            bail!("unknown key `{written}`; the nearest valid one is `{nearest}`{hint}");
         };
         if settings.iter().any(|(name, _)| *name == key.name) {
             bail!("`{}` is set twice, in two spellings; remove one", key.name);
+        }
+        // TOML puts a line that is added at the end of the file into the last table. One word may well be meant for it.
+        let inner = value.as_table().into_iter().flat_map(toml::Table::keys);
+        for misplaced in inner.filter(|inner| inner.contains('-') && keys().any(|key| key.name == **inner)) {
+            let path = path.display();
+            warnings
+                .push(format!("`{misplaced}` in {path} is part of [{written}]; as a setting it must stand above that"));
         }
         let folder = path.parent().unwrap_or(Path::new(""));
         settings.push((key.name.clone(), flatten(key.shape, value, folder).with_context(|| format!("`{written}`"))?));

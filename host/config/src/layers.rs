@@ -90,7 +90,7 @@ impl Provider for Entries {
 pub struct Layers {
     entries: Vec<Entries>,
     figment: Figment,
-    /// Variables that look like misspelt settings, and those that are ignored.
+    /// Settings that look misspelt or misplaced, and variables that are ignored.
     pub warnings: Vec<String>,
     pub environment: Environment,
     /// Whether the defaults are those of an agent that lives with one application.
@@ -110,17 +110,17 @@ impl Layers {
         let flags = flags.iter().map(|(name, text)| (name.into(), text.into(), format!("--{name}")));
         let flags = Entries(Layer::Flag, flags.collect());
 
+        let mut warnings = near_misses(keys, &environment);
         let mut file = Entries(Layer::File, Vec::new());
         if let Some(config) = find(&Figment::from(&variables).merge(&flags), "config") {
             let path = &config.text;
-            let settings = file::read(Path::new(path), keys);
+            let settings = file::read(Path::new(path), keys, &mut warnings);
             for (name, text) in settings.with_context(|| format!("the settings file {path} ({})", config.origin))? {
                 let origin = format!("`{name}` in {path}");
                 file.1.push((name, text, origin));
             }
         }
         let entries = vec![defaults(keys, is_in_application), file, variables, flags];
-        let warnings = near_misses(keys, &environment);
         Ok(Self { figment: merge(&entries), entries, warnings, environment, is_in_application })
     }
 

@@ -163,3 +163,11 @@ fn a_standard_variable_that_is_refused_gives_way_to_the_file_and_our_own_does_no
     assert!(warnings[1].starts_with("OTEL_METRIC_EXPORT_INTERVAL is ignored: `Infinity` is not"), "{warnings:?}");
     assert!(load(&[("GPULSE_EXPORT_INTERVAL", "Infinity")]).is_err());
 }
+
+#[test]
+fn a_setting_that_has_slipped_into_the_last_table_gets_a_warning() {
+    let (_folder, path) = file("[resource-attributes]\nenvironment = 'test'\nsample-interval = '5s'\n");
+    let warnings = load(&["--config", &path], &[]).unwrap().layers.warnings;
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert!(warnings[0].contains("`sample-interval`") && warnings[0].contains("[resource-attributes]"));
+}

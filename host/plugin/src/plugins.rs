@@ -106,6 +106,11 @@ impl Plugins {
         self.loader.handle(event, &mut self.scheduler);
     }
 
+    /// The settings files that belong to no plugin, and what is wrong with each.
+    pub fn orphans(&self) -> impl Iterator<Item = (String, String)> {
+        self.loader.orphans()
+    }
+
     /// Whether a plugin has come or gone, or a version waits to take over.
     pub fn wants_full_tick(&self) -> bool {
         self.scheduler.wants_full_tick()

@@ -89,3 +89,12 @@ fn the_demo_is_marked_and_sound() {
     let (code, report, _) = outcome(&mut gpulse(&["doctor", "--demo", "--sample-interval", "50ms"]));
     assert!(code == 0 && report.starts_with("SIMULATED") && report.ends_with("No problem found.\n"), "{report}");
 }
+
+#[test]
+fn it_names_a_settings_file_that_belongs_to_no_plugin() {
+    let plugins = tempfile::tempdir().unwrap();
+    place(plugins.path(), "enrgy.toml", "price_per_kwh = 0.18");
+    let mut command = gpulse(&["doctor", "--demo", "--sample-interval", "50ms", "--plugins"]);
+    let (code, report, _) = outcome(command.arg(plugins.path()));
+    assert!(code == 1 && report.contains("PROBLEM  enrgy.toml") && report.contains("`energy`"), "{report}");
+}

@@ -57,6 +57,8 @@ struct Entry {
     is_starting: bool,
     /// Whether everything is withheld, because this is a mapper that has not loaded.
     is_barrier: bool,
+    /// Whether it is only a `NAME.toml`, which the flags do not switch off.
+    is_orphan: bool,
     /// Whether its files seemed to be a source plugin's at the start.
     is_source: bool,
     /// Why the operator's files were refused, while a fallback is being tried.
@@ -189,6 +191,12 @@ impl Loader {
     /// Whether no version is being downloaded, compiled or tried.
     pub fn is_idle(&self) -> bool {
         self.entries.values().all(|entry| !entry.is_busy())
+    }
+
+    /// Each settings file that belonged to no plugin when it was last read, and what is wrong with it.
+    pub fn orphans(&self) -> impl Iterator<Item = (String, String)> {
+        let orphans = self.entries.iter().filter(|(_, entry)| entry.is_orphan && !entry.has_had_file);
+        orphans.map(|(name, _)| (format!("{name}.toml"), resolver::orphan(name)))
     }
 
     /// Whether no bundled version is being compiled or tried.

@@ -179,10 +179,11 @@ impl Loader {
         if is_orphan && entry.is_barrier {
             return self.attempt(name, Choice::Directory, scheduler);
         }
-        if is_orphan && self.resolver.forced(name) != Some(false) {
+        let is_orphan = is_orphan && self.resolver.forced(name) != Some(false);
+        if is_orphan {
             tracing::warn!("{} is ignored: {}", self.resolver.path(name, "toml").display(), orphan(name));
         }
-        *entry = Entry { files: entry.files, ..Entry::default() };
+        *entry = Entry { files: entry.files, is_orphan, ..Entry::default() };
         self.entries.retain(|other, _| other != name || has_settings);
         stop(name, "its file is gone", scheduler);
     }
