@@ -20,7 +20,7 @@ type Series<'a> = (&'a Descriptor, &'a Point);
 pub fn table(snapshot: &Snapshot, identity: &Identity) -> String {
     let mut text = String::new();
     if identity.is_simulated {
-        text.push_str("SIMULATED: these values come from --demo, not from real devices.\n\n");
+        text.push_str("SIMULATED: these values are not from real devices.\n\n");
     }
     let mut blocks: IndexMap<(&str, Vec<Pair>), Vec<Series>> = IndexMap::new();
     for metric in &snapshot.metrics {

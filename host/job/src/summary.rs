@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::units::{bytes, cores, duration, energy, gpu_time, list, percent, time};
 use crate::{Gpu, JobReport, Resource};
 
-pub const SIMULATED: &str = "SIMULATED: these figures come from --demo, not from real devices.";
+pub const SIMULATED: &str = "SIMULATED: these figures are not from real devices.";
 pub const HEADINGS: [&str; 5] = ["GPU", "Utilization", "FLOP", "Peak memory", "Energy"];
 
 /// Each has a name and a text.

@@ -1,6 +1,6 @@
 //! The settings, and the rule that they give each cause.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gpulse_plugin::prelude::*;
@@ -91,7 +91,8 @@ fn state((name, value): (String, Value)) -> Result<(String, Status)> {
         return Err(format!("`states.{name}` has no effect; give each code its class under `[{name}s]`").into());
     }
     if !Cause::NAMES.contains(&&*name) {
-        return Err(format!("`{name}` in `states` is no cause; the causes are {}", Cause::NAMES.join(", ")).into());
+        let causes = Vec::from_iter(BTreeSet::from_iter(Cause::NAMES.iter().copied())).join(", ");
+        return Err(format!("`{name}` in `states` is no cause; the causes are {causes}").into());
     }
     let status = serde_json::from_value(value).map_err(|error| format!("`states.{name}`: {error}"))?;
     Ok((name, status))

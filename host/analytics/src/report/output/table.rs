@@ -25,7 +25,7 @@ pub fn render(report: &Report, top: usize) -> String {
     }
     for (is_simulated, totals) in &report.totals {
         if *is_simulated {
-            text.push_str("\nSIMULATED: the figures from here on come from --demo, not from real devices.\n");
+            text.push_str("\nSIMULATED: the figures from here on are not from real devices.\n");
         }
         for (grouping, root) in &totals.sections {
             let lines = lines(root, top, report.request.order);

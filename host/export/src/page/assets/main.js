@@ -35,7 +35,7 @@ function masthead({ agent, now, lastHeard, stalled }) {
     h("span.brand", {}, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), h("span", {}, "gpulse")),
     h("span.host", {}, joined(agent.host, agent.cluster && "cluster role")),
     agent.simulated &&
-      h("span.simulated", { title: "These values come from --demo, not from real devices." }, "Simulated data"),
+      h("span.simulated", { title: "These values are not from real devices." }, "Simulated data"),
     lastHeard ? badge("error", "No answer") : sampling,
   );
 }
