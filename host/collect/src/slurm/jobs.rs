@@ -1,6 +1,7 @@
 //! The jobs that hold or have just held this node's GPUs, followed from one sample to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use gpulse_model::catalogue::job::{ACCOUNT, DISPLAY_ID, ID, PARTITION, USER};
 use gpulse_model::{Absence, Row, RowId, TableKind};
@@ -102,7 +103,7 @@ fn key(job: &str, record: &Record) -> Key {
 pub struct Jobs {
     jobs: BTreeMap<Key, Job>,
     /// The files in `ended/` that have been read.
-    pub known_ended: BTreeSet<String>,
+    pub known_ended: Arc<BTreeSet<String>>,
     pub controller: Controller,
     pub numbering: Numbering,
 }
@@ -142,7 +143,7 @@ impl Jobs {
         }
         self.jobs.retain(|key, job| listed.contains(key) || job.is_given(now.uptime));
         self.end_replaced(&files, evidence);
-        self.known_ended = files.ended_names;
+        self.known_ended = files.ended_names.into();
         self.follow(evidence);
     }
 

@@ -50,6 +50,11 @@ impl Derivers {
         self.plan.insert(plan).clone()
     }
 
+    /// How many events the plugin that is furthest behind has seen.
+    pub fn events_seen(&self) -> Option<u64> {
+        self.slots.values().map(|slot| slot.events_seen).min()
+    }
+
     /// Lets a version that has passed its trial take over on the next full tick.
     pub fn offer(&mut self, offer: Offer, events_seen: u64, interval: Duration) -> Result<(), Failure> {
         let name = offer.candidate.version.name.clone();

@@ -135,6 +135,7 @@ impl Scheduler {
         timeout: Duration,
     ) -> Option<Arc<Snapshot>> {
         let Self { derivers, mappers, context, events, ticker, .. } = self;
+        events.forget(derivers.events_seen().unwrap_or(events.count()));
         events.extend(new_events);
         let mut budget = Budget::new(timeout);
         derivers.run(Sample { tick, tables, events }, ticker, &mut budget, context).await;

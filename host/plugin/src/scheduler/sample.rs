@@ -48,8 +48,17 @@ impl EventLog {
 
     /// The events after the first `seen`.
     pub fn after(&self, seen: u64) -> Vec<Row> {
-        let unseen = (self.count - seen).min(self.events.len() as u64) as usize;
-        self.events.range(self.events.len() - unseen..).cloned().collect()
+        self.events.range(self.position(seen)..).cloned().collect()
+    }
+
+    /// Drops the first `seen`, which no plugin will ask for again.
+    pub fn forget(&mut self, seen: u64) {
+        self.events.drain(..self.position(seen));
+    }
+
+    /// How many of the first `seen` are still kept.
+    fn position(&self, seen: u64) -> usize {
+        (self.events.len() as u64).saturating_sub(self.count - seen) as usize
     }
 }
 
@@ -59,4 +68,20 @@ pub struct Sample<'a> {
     pub tick: Tick,
     pub tables: &'a Tables,
     pub events: &'a EventLog,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gpulse_model::{RowId, TableKind};
+
+    #[test]
+    fn only_the_events_that_a_plugin_has_yet_to_see_are_kept() {
+        let mut log = EventLog::default();
+        log.extend((1..=5).map(|id| Row::new(TableKind::EVENT, RowId(id))).collect());
+        log.forget(3);
+        log.forget(3);
+        let after = |seen| log.after(seen).iter().map(|row| row.id.0).collect::<Vec<_>>();
+        assert_eq!([0, 4, 5].map(after), [vec![4, 5], vec![5], vec![]]);
+    }
 }
