@@ -121,16 +121,18 @@ def defaults(rig: Rig) -> Rows:
     subprocess.run([rig.baseline, *rig.command("once", "--demo")[1:]], capture_output=True, check=True)
     with (
         rig.start(rig.command("run"), rig.node()) as first,
-        rig.start(rig.command("run", "--listen", "127.0.0.1:9465"), rig.node()) as second,
+        rig.start(rig.beside("--listen", "127.0.0.1:9465"), rig.node()) as second,
         rig.start(baseline, rig.node()) as third,
+        rig.start(rig.beside("--listen", "off", "--sample-interval", "10s"), rig.node()) as fourth,
     ):
-        for agent in (first, second, third):
+        for agent in (first, second, third, fourth):
             agent.first_export()
         with scraping(9465, 15):
             time.sleep(30.5)
-            ours, scraped, before = measure([first, second, third], 120)
+            ours, scraped, before, sparing = measure([first, second, third, fourth], 120)
     yield "Default plugins, 8 GPUs, 32 processes", show(ours), "", None
     yield "The same, scraped every 15 s", show(scraped), "", None
+    yield "The same, with a sample every 10 s and no scrapes", show(sparing), "", None
     yield "The baseline's default plugins", show(before), "", None
     yield "CPU, against the baseline", f"x{ours.cpu / before.cpu:.2f}", "x0.67", ours.cpu * 3 <= before.cpu * 2
     yield "CPU, scraped against not", f"x{scraped.cpu / ours.cpu:.2f}", "x1.5", scraped.cpu <= ours.cpu * 1.5

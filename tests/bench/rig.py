@@ -113,6 +113,13 @@ class Rig:
     def command(self, verb: str, *flags: str, cache: Path | None = None) -> list[str]:
         return [str(self.binary), verb, "--cache-dir", str(cache or self.folder / "cache"), *flags]
 
+    def beside(self, *flags: str) -> list[str]:
+        """The command of a further agent, with copies of its own of the binary and the compile cache."""
+        binary = shutil.copy(self.binary, self.new_folder())
+        cache = shutil.copytree(self.folder / "cache", self.new_folder() / "cache")
+        os.sync()
+        return [str(binary), *self.command("run", *flags, cache=Path(cache))[1:]]
+
     def warm(self, *flags: str) -> None:
         """Fills the compile cache."""
         subprocess.run(self.command("once", "--demo", *flags), capture_output=True, check=True)
