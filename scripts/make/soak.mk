@@ -2,7 +2,7 @@
 
 SOAK_BINARY ?= $(or $(CARGO_TARGET_DIR),target)/release/gpulse
 
-## Run a day's worth of ticks under trouble, on the release build or on SOAK_BINARY. It takes about 25 minutes.
+## Run a day's worth of ticks under trouble, on the release build or on SOAK_BINARY. It takes about 35 minutes.
 soak: toolchain $(if $(filter file,$(origin SOAK_BINARY)),release)
 	scripts/install-test-tools
 	CI=true GPULSE_TEST_BINARY=$(abspath $(SOAK_BINARY)) \

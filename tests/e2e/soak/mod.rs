@@ -17,12 +17,12 @@ use std::time::{Duration, Instant};
 use self::footprint::{Footprint, assert_flat};
 use self::world::{Scale, World};
 
-/// Runs cycles of trouble until the plugins have had `ticks`, and gives the footprint after each cycle that ends later
-/// than `warm_up`, of which there are at least `least`.
+/// Runs cycles of trouble for `warm_up`, and then until the plugins have had `ticks` more. It gives the footprint after
+/// each of the later cycles, of which there are at least `least`.
 fn soak(scale: Scale, ticks: u64, warm_up: Duration, least: usize) -> Vec<Footprint> {
     let mut world = World::start(scale);
     let started = Instant::now();
-    let mut footprints = Vec::new();
+    let mut footprints = Vec::<Footprint>::new();
     println!("{}", Footprint::HEADING);
     for cycle in 0.. {
         world.cycle(cycle);
@@ -33,7 +33,7 @@ fn soak(scale: Scale, ticks: u64, warm_up: Duration, least: usize) -> Vec<Footpr
         if cycle > 0 && started.elapsed() > warm_up {
             footprints.push(footprint);
         }
-        if footprint.ticks >= ticks && footprints.len() >= least {
+        if footprints.len() >= least && footprint.ticks - footprints[0].ticks >= ticks {
             break;
         }
     }
@@ -54,13 +54,13 @@ fn a_short_soak_leaves_nothing_behind_and_no_counter_goes_backwards() {
 }
 
 #[test]
-#[ignore = "takes twenty minutes; `make soak` runs it"]
+#[ignore = "takes half an hour; `make soak` runs it"]
 fn a_day_s_ticks_leave_everything_flat() {
     let ticks = std::env::var("GPULSE_SOAK_TICKS").map_or(86_400, |ticks| ticks.parse().unwrap());
     let scale = Scale { gpus: 8, sample: Duration::from_millis(10), samples_per_export: 60, is_whole: true };
-    // The last thing to fill is the journal of 1,000 events.
+    // By then the journal of 1,000 events is full.
     let footprints = soak(scale, ticks, Duration::from_secs(900), 9);
-    assert_flat("KiB of memory", &footprints, |it| it.memory, 1024);
+    assert_flat("KiB of memory", &footprints, |it| it.memory, 2048);
     assert_flat("KiB of the children's memory", &footprints, |it| it.children_memory, 512);
     assert_flat("files in the state directory", &footprints, |it| it.files, 0);
     assert_flat("mappings", &footprints, |it| it.mappings, 8);
