@@ -67,7 +67,16 @@ impl Exported {
     /// Moves what each series has gained into the exported series that it is mapped to.
     pub fn take(&mut self, plugin: &Arc<str>, instrument: &mut Instrument, tick: u64, time: Timestamp) {
         let Instrument { declaration, form, declared, series, .. } = instrument;
-        for series in series.values_mut().filter(|series| !series.settled && !series.is_withheld()) {
+        for series in series.values_mut().filter(|series| !series.is_withheld()) {
+            if series.settled {
+                // New mappers that lead it to the same place let its final value out, which a reader may still lack.
+                if let Route::Mapped { id, .. } = &series.route
+                    && let Some(output) = self.outputs.get_mut(id)
+                {
+                    output.awaiting_remap = false;
+                }
+                continue;
+            }
             let present = series.is_present(declaration, tick);
             let Route::Mapped { id, identity } = &series.route else {
                 if matches!(series.route, Route::Dropped) {

@@ -212,6 +212,20 @@ fn a_changed_mapping_hides_the_old_series_and_the_same_mapping_continues_it() {
 }
 
 #[test]
+fn an_ended_series_keeps_its_final_value_across_a_change_of_mappers_unless_they_change_it() {
+    let mut bench = Bench::new();
+    let counter = declaration("c", Kind::Counter, Input::Increment);
+    bench.tick("p", &counter, &[(1, 5.0)], &[]);
+    bench.tick("p", &counter, &[], &[]);
+    assert_eq!(bench.values(), [(5.0, true)]);
+    bench.store.remap();
+    assert_eq!(bench.values(), [(5.0, true)]);
+    bench.merge = true;
+    bench.store.remap();
+    assert_eq!(bench.values(), []);
+}
+
+#[test]
 fn bad_values_and_series_beyond_the_limit_are_refused() {
     let mut bench = Bench { limit: 2, ..Bench::new() };
     let counter = declaration("c", Kind::Counter, Input::Increment);

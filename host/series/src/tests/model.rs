@@ -136,9 +136,10 @@ proptest! {
 
     #[test]
     fn the_store_exports_what_the_model_does(steps in prop::collection::vec((0..PLUGINS.len(), action()), 1..80)) {
-let mut bench = Bench::new();
-let mut model = Model::default();
-let mut starts = BTreeMap::new();
+        let mut bench = Bench::new();
+        let mut model = Model::default();
+        let mut starts = BTreeMap::new();
+        let mut has_retired = false;
         let mut source = 0.0;
         for (plugin, action) in steps {
             bench.wait(Duration::from_secs(1));
@@ -152,8 +153,8 @@ let mut starts = BTreeMap::new();
                     let records: Vec<_> = records.into_iter().map(rising).collect();
                     tick(&mut bench, plugin, &records, &rows);
                     for (key, entry) in model.of(plugin) {
-entry.is_fresh = false;
-entry.has_ended = entry.has_ended || !rows[key.2 as usize];
+                        entry.is_fresh = false;
+                        entry.has_ended = entry.has_ended || !rows[key.2 as usize];
                     }
                     for (at, row, value) in records { model.record((plugin, at, row), value); }
                 }
@@ -163,14 +164,15 @@ entry.has_ended = entry.has_ended || !rows[key.2 as usize];
                 }
                 Action::Retire => {
                     bench.store.retire(PLUGINS[plugin]);
+                    has_retired = true;
                     for (_, entry) in model.of(plugin) { entry.has_ended = true; }
                     // Once that is exported, its sources' last totals are forgotten.
                     check(&mut bench, &model, &mut starts)?;
                     for (_, entry) in model.of(plugin) { entry.source = None; }
                 }
                 Action::Remap => {
-                    // It hides what has ended, which may hold what the new mappers remove.
-                    age(&mut bench, &mut model, &mut starts)?;
+                    // What a retired plugin has left cannot be mapped again, and so is hidden.
+                    if std::mem::take(&mut has_retired) { age(&mut bench, &mut model, &mut starts)?; }
                     bench.store.remap();
                 }
                 Action::Export => check(&mut bench, &model, &mut starts)?,
