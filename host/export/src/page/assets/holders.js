@@ -9,7 +9,7 @@ import { NODE } from "./names.js";
 
 /** A shorter pause, in seconds, is part of ordinary work. */
 const SHORTEST_IDLENESS = 10;
-/** Processes and allocations are listed at least on every tenth sample, so an idle clock can start this many samples late. */
+/** Processes and allocations are listed up to ten samples apart, so an idle clock can start this many samples late. */
 const LATE_SAMPLES = 12;
 
 /** The pod, job, container or user in a series' attributes; empty if it names none. A fault lists several with commas.
