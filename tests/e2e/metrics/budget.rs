@@ -101,7 +101,7 @@ fn the_defaults_make_few_driver_calls_and_ask_for_no_fixed_property_again() {
     let each_sample = grown.remove("nvmlDeviceGetUtilizationRates").unwrap() as f64 / polls;
     let rate = (1.0 + each_sample + grown.values().sum::<u64>() as f64 / 120.0) / GPUS as f64;
     println!("{rate} calls a second: {grown:#?}");
-    assert!(rate <= 2.8, "{rate} calls a second: {grown:#?}");
+    assert!(rate <= 2.7, "{rate} calls a second: {grown:#?}");
     for function in ["nvmlDeviceGetMigMode", "nvmlDeviceGetMaxPcieLinkWidth"] {
         assert!(!grown.contains_key(function), "{grown:#?}");
     }
