@@ -102,6 +102,16 @@ fn a_file_that_is_no_recording_is_named() {
 }
 
 #[test]
+fn a_recording_without_samples_is_refused_before_any_plugin_is_compiled() {
+    let script = Script::new(0, |_| Vec::new());
+    let cache = script.folder.path().join("cache");
+    let (code, _, log) = outcome(script.replay("openlit", "").arg("--cache-dir").arg(&cache));
+    assert_eq!(code, 1);
+    assert_has(&log, &["script.gprec holds no sample"]);
+    assert!(!cache.exists(), "{log}");
+}
+
+#[test]
 fn a_sensitive_recording_is_private_although_the_file_that_it_replaces_was_not() {
     let folder = tempfile::tempdir().unwrap();
     let [path, link] = ["node.gprec", "latest.gprec"].map(|name| folder.path().join(name));

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use super::clock::Tick;
@@ -83,12 +83,17 @@ impl Replay {
     /// Runs the plugins on each sample, as fast as they go. The first sample is exported, then one in each export
     /// interval, and the last. Call it within a `LocalSet`.
     pub async fn run(&mut self, statuses: StatusRegistry, mut take: impl AsyncFnMut(Output)) -> Result<()> {
+        // Compiling the plugins can take seconds, which a useless file is not worth.
+        let Some(first) = self.reader.next() else {
+            let flaw = self.reader.flaw().map(|flaw| format!(": {flaw}")).unwrap_or_default();
+            bail!("{} holds no sample{flaw}", self.name);
+        };
         let rows = Rc::new(Cell::default());
         let settings = &self.settings;
         let mut agent = Agent::new(settings, Box::new(Playhead(rows.clone())), RunMode::OneShot, statuses).await?;
         agent.plugins.load_all().await;
 
-        let mut samples = self.reader.by_ref().peekable();
+        let mut samples = std::iter::once(first).chain(self.reader.by_ref()).peekable();
         let mut place = 0;
         let mut exports = 0;
         let mut count = 0;
@@ -109,12 +114,6 @@ impl Replay {
             count += 1;
         }
 
-        ensure!(
-            count > 0,
-            "{} holds no sample{}",
-            self.name,
-            self.reader.flaw().map(|flaw| format!(": {flaw}")).unwrap_or_default()
-        );
         if let Some(flaw) = self.reader.flaw() {
             tracing::warn!("the replay of {} ends after {count} samples: {flaw}", self.name);
         }
