@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::producer::Instrument;
 use super::recorded::{Series, just_before};
@@ -159,6 +159,7 @@ impl Exported {
     pub fn snapshot(&mut self, time: Timestamp, linger: Duration) -> Snapshot {
         let mut metrics: BTreeMap<(Arc<str>, u64), Metric> = BTreeMap::new();
         let mut unread_since_reset = Vec::new();
+        let mut awaiting_remap = FxHashSet::default();
         let ended = self.outputs.values().filter(|output| output.point.ended.is_some()).count();
         let mut excess = ended.saturating_sub(MOST_ENDED.max(self.outputs.len() - ended));
         self.outputs.retain(|_, output| {
@@ -192,6 +193,7 @@ impl Exported {
                 _ => output.point.ended = Some(time),
             }
             output.awaiting_remap &= seen == 0;
+            awaiting_remap.extend(output.awaiting_remap.then_some(output.point.series));
             if output.awaiting_remap || !output.point.value.amount().is_finite() {
                 return true;
             }
@@ -212,6 +214,7 @@ impl Exported {
             mapped_since: self.mapped_since,
             metrics: metrics.into_values().collect(),
             unread_since_reset,
+            awaiting_remap,
             ..Snapshot::default()
         }
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use gpulse_model::{Attributes, ClockMark, ClockStep, Timestamp};
 
 /// Every exported series, as of one full tick.
@@ -24,6 +26,8 @@ pub struct Snapshot {
     pub metrics: Vec<Metric>,
     /// Counters that have been reset and now have no reading, with their last value. They are not in `metrics`.
     pub unread_since_reset: Vec<Metric>,
+    /// The series that are left out until the mappers, which have changed, lead to them again.
+    pub awaiting_remap: FxHashSet<u64>,
 }
 
 impl Snapshot {

@@ -218,7 +218,10 @@ fn an_ended_series_keeps_its_final_value_across_a_change_of_mappers_unless_they_
     bench.tick("p", &counter, &[(1, 5.0)], &[]);
     bench.tick("p", &counter, &[], &[]);
     assert_eq!(bench.values(), [(5.0, true)]);
+    let series = bench.points()[0].series;
     bench.store.remap();
+    let unmapped = bench.store.publish();
+    assert_eq!((unmapped.metrics.len(), Vec::from_iter(unmapped.awaiting_remap)), (0, vec![series]));
     assert_eq!(bench.values(), [(5.0, true)]);
     bench.merge = true;
     bench.store.remap();

@@ -170,7 +170,7 @@ impl Stream {
     /// Marks the end of each series that had no point in this export, and forgets those that cannot return.
     fn close(&mut self, snapshot: &Snapshot, groups: &mut Vec<Group>) {
         let now = snapshot.time;
-        self.sent.retain(|_, sent| {
+        self.sent.retain(|series, sent| {
             if sent.time < now && sent.closed.is_none() {
                 sent.closed = Some(now);
                 let mut fresh = group(&sent.plugin, &sent.descriptor, self.temporality);
@@ -203,7 +203,9 @@ impl Stream {
                 return sent.listed == now;
             }
             // One export longer than its marker, so that a successor's first point comes after that.
-            let kept = sent.closed == Some(now) || (sent.ended.is_none() && now.since(sent.listed) < LONGEST_ABSENCE);
+            let kept = sent.closed == Some(now)
+                || snapshot.awaiting_remap.contains(series)
+                || (sent.ended.is_none() && now.since(sent.listed) < LONGEST_ABSENCE);
             if !kept {
                 self.forgotten = self.forgotten.max(Some(sent.start.0));
             }
@@ -272,5 +274,43 @@ fn increase(before: &PointValue, after: &PointValue, integer: bool) -> PointValu
             range: after.range.filter(|_| before.count == 0),
         }),
         _ => after.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ended_series_is_not_sent_again_after_a_slow_change_of_mappers() {
+        let at = |seconds| Timestamp(0) + Duration::from_secs(seconds);
+        let descriptor = Arc::new(Descriptor {
+            name: "c".into(),
+            kind: Kind::Counter,
+            unit: "".into(),
+            description: "".into(),
+            integer: false,
+            verbatim: false,
+            bounds: [].into(),
+        });
+        let point = Point {
+            series: 7,
+            attributes: Attributes::default(),
+            start: at(1),
+            initial: 0.0,
+            value: PointValue::Number(5.0),
+            ended: Some(at(2)),
+            before_reset: None,
+        };
+        let metric = Metric { descriptor, plugin: "p".into(), points: vec![point] };
+        let listed = |seconds| Snapshot { time: at(seconds), metrics: vec![metric.clone()], ..Snapshot::default() };
+        let hidden = Snapshot { time: at(4), awaiting_remap: [7].into_iter().collect(), ..Snapshot::default() };
+
+        let mut stream = Stream::new(Temporality::Cumulative, EndMarkers::All);
+        let sent = [listed(2), listed(3), hidden, listed(5)].map(|snapshot| {
+            let samples = stream.advance(&snapshot).into_iter().flat_map(|group| group.samples);
+            samples.map(|sample| (sample.value.amount(), sample.is_marker)).collect::<Vec<_>>()
+        });
+        assert_eq!(sent, [&[(0.0, false), (5.0, false)][..], &[(5.0, true)], &[], &[]]);
     }
 }
