@@ -15,7 +15,7 @@ use super::{BeforeReset, Descriptor, Input, Kind, Metric, Point, PointValue, Sna
 use gpulse_model::Timestamp;
 
 /// How many ended series linger at most, unless there are more live ones than this.
-const MOST_ENDED: usize = 10_000;
+pub(super) const MOST_ENDED: usize = 10_000;
 /// How many resets of one counter can lie between two exports without loss.
 const MOST_RESETS: usize = 4;
 /// `mapped_since` is this much after the latest tick, whose events the earlier mappers may have let through.
@@ -160,8 +160,10 @@ impl Exported {
         let mut metrics: BTreeMap<(Arc<str>, u64), Metric> = BTreeMap::new();
         let mut unread_since_reset = Vec::new();
         let mut awaiting_remap = FxHashSet::default();
-        let ended = self.outputs.values().filter(|output| output.point.ended.is_some()).count();
-        let mut excess = ended.saturating_sub(MOST_ENDED.max(self.outputs.len() - ended));
+        let mut ends: Vec<_> = self.outputs.values().filter_map(|output| output.point.ended).collect();
+        let mut excess = ends.len().saturating_sub(MOST_ENDED.max(self.outputs.len() - ends.len()));
+        // The earliest to end give way, since a reader may still lack the final values of the others.
+        let last_to_go = excess.checked_sub(1).map(|last| *ends.select_nth_unstable(last).1);
         self.outputs.retain(|_, output| {
             let Sources { seen, live, present, gained, after_reset } = std::mem::take(&mut output.sources);
             // A sum of several sources goes on: if it fell, a store would count the others' totals again.
@@ -185,7 +187,9 @@ impl Exported {
             }
             match output.point.ended {
                 _ if live => output.point.ended = None,
-                Some(ended) if seen == 0 && (excess > 0 || time.since(ended) >= linger) => {
+                Some(ended)
+                    if seen == 0 && (excess > 0 && Some(ended) <= last_to_go || time.since(ended) >= linger) =>
+                {
                     excess = excess.saturating_sub(1);
                     return false;
                 }

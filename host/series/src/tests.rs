@@ -102,6 +102,20 @@ fn a_counter_that_lives_between_two_snapshots_is_counted_and_then_forgotten() {
 }
 
 #[test]
+fn of_too_many_ended_series_the_earliest_to_end_are_forgotten() {
+    let mut bench = Bench { limit: usize::MAX, ..Bench::new() };
+    let counter = declaration("c", Kind::Counter, Input::Increment);
+    bench.tick("p", &counter, &[(0, 5.0)], &[]);
+    let brief: Vec<_> = (1..=exported::MOST_ENDED as u64).map(|row| (row, 1.0)).collect();
+    for (records, rows) in [(&brief[..], &[0][..]), (&[], &[0]), (&[], &[])] {
+        bench.tick("p", &counter, records, rows);
+        bench.snapshot();
+    }
+    let values = bench.values();
+    assert_eq!((values.len(), values[0]), (exported::MOST_ENDED, (5.0, true)));
+}
+
+#[test]
 fn a_running_total_is_followed_across_a_gap() {
     for (input, initial) in [(Input::Total, 0.0), (Input::TotalFromSource, 100.0)] {
         let mut bench = Bench::new();
